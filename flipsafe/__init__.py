@@ -1,0 +1,1 @@
+"""Safe reinforcement learning with the risk proved by a confidence bound."""

@@ -1,0 +1,1 @@
+"""Policies and the rules that update them."""

@@ -1,0 +1,1 @@
+"""Batched tasks behind one interface, `VecEnv`."""

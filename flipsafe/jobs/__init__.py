@@ -1,0 +1,1 @@
+"""The jobs behind the commands: the only code that joins tasks, algorithms and risk measures."""

@@ -1,0 +1,1 @@
+"""What people read and look at: console, TensorBoard, plots, pages and video."""

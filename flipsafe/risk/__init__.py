@@ -1,0 +1,1 @@
+"""Risk measures, confidence bounds and the mixing LP."""
