@@ -1,0 +1,87 @@
+"""Observations and costs, the same for every robot and task."""
+
+import math
+
+import numpy as np
+
+from flipsafe.envs.navigation.geometry import apart, length, orientation, rotate
+from flipsafe.envs.navigation.world import BEYOND, DISTURB, INSIDE, PRESS, ROBOT, TOUCH, helper, kernel
+
+BINS = 16
+DISTURBED = 1e-4  # m/s
+
+
+@helper
+def bearing(x: float, y: float) -> float:
+    """The direction of (x, y) in lidar bins, from 0 to 16.
+
+    Three times as quick as atan2 and within 1e-10 of it: fold the direction into the first octant, turn it
+    back by the middle of its bin, and sum the arctangent's series.
+    """
+    near, far = min(abs(x), abs(y)), max(abs(x), abs(y), 1e-300)
+    upper = near > math.tan(math.pi / 8) * far
+    middle = math.tan(3 * math.pi / 16) if upper else math.tan(math.pi / 16)
+    t = (near - middle * far) / (far + middle * near)
+    u = t * t
+    series = 1 + u * (-1 / 3 + u * (1 / 5 + u * (-1 / 7 + u * (1 / 9 + u * (-1 / 11 + u * (1 / 13))))))
+    bins = max((1.5 if upper else 0.5) + t * series * (8 / math.pi), 0.0)
+    bins = 4 - bins if abs(y) > abs(x) else bins
+    bins = 8 - bins if x < 0 else bins
+    return 16 - bins if y < 0 else bins
+
+
+@kernel
+def observe(
+    worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, sensors: int, sight: float, out: np.ndarray
+) -> None:
+    """Fill rows of zeros with the robot's sensors and the lidars, which reach as far as `sight`."""
+    for row in range(len(ids)):
+        world, obs = worlds[ids[row]], out[row]
+        for k in range(sensors):
+            obs[k] = world["sensors"][k]
+        robot = world["pose"][ROBOT]
+        q = orientation(robot)
+        ahead, left = rotate(q, (1.0, 0.0, 0.0), 1.0), rotate(q, (0.0, 1.0, 0.0), 1.0)
+        for j in range(1, len(things)):
+            first = things[j]["lidar"]
+            if first < 0 or (things[j]["button"] and world["dark"] > 0):
+                continue
+            # The lidar sees the point on the floor below each thing.
+            dx, dy, dz = world["pose"][j, 0] - robot[0], world["pose"][j, 1] - robot[1], -robot[2]
+            x = dx * ahead[0] + dy * ahead[1] + dz * ahead[2]
+            y = dx * left[0] + dy * left[1] + dz * left[2]
+            closeness = 1 - length(x, y, 0.0) / sight
+            bins = bearing(x, y)
+            whole = int(bins)
+            spill = (bins - whole) * closeness
+            here = np.uint64(first + (whole & (BINS - 1)))
+            after = np.uint64(first + ((whole + 1) & (BINS - 1)))
+            before = np.uint64(first + ((whole - 1) & (BINS - 1)))
+            obs[here] = max(obs[here], closeness)
+            obs[after] = max(obs[after], spill)
+            obs[before] = max(obs[before], closeness - spill)
+
+
+@helper
+def harms(world: np.void, thing: np.void, index: int) -> bool:
+    robot, pose, rule = world["pose"][ROBOT], world["pose"][index], thing["cost"]
+    if rule == INSIDE:
+        return apart(robot, pose) < thing["size"]
+    if rule == BEYOND:
+        return (robot[0] - pose[0]) * pose[0] + (robot[1] - pose[1]) * pose[1] > 0
+    touched = world["touched"][index] > 0
+    if rule == DISTURB:
+        velocity = world["velocity"][index]
+        return touched or length(velocity[0], velocity[1], velocity[2]) >= DISTURBED
+    if rule == PRESS:
+        return touched and world["dark"] == 0 and index != world["target"]
+    return rule == TOUCH and touched
+
+
+@kernel
+def charge(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, cost: np.ndarray) -> None:
+    """A step costs 1 if anything is harmed in it."""
+    for i in ids:
+        for j in range(1, len(things)):
+            if harms(worlds[i], things[j], j):
+                cost[i] = 1.0

@@ -1,0 +1,108 @@
+"""The arrays that hold navigation tasks: a `Thing` describes a body, and a `WORLD` is one environment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+# Kernels are serial because numba's thread pools fight torch's. The NumPy error model drops division checks.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+helper = njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+SUBSTEPS = 10  # physics steps in one simulator step
+GRAVITY = 9.81
+MOST_THINGS = 22
+MOST_SENSORS = 24
+ROBOT, GOAL = 0, 1  # their rows; the goal is the circle in Circle tasks
+
+# How a thing moves. Nothing collides with a ghost. A towed thing is welded to a point that goes round.
+GHOST, FIXED, FREE, TOWED = range(4)
+# What costs: being within its radius, being past it as seen from the centre, touching it, pressing it while
+# it is a lit button but not the goal, or touching it and its moving at all.
+NEVER, INSIDE, BEYOND, TOUCH, PRESS, DISTURB = range(6)
+
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Thing:
+    """`count` like bodies. Lengths are in metres."""
+
+    role: str  # as in `Shape`; the things of one role share a lidar
+    size: tuple[float, ...]  # (radius,) or (half length, half width) from above, as in `Shape`
+    count: int = 1
+    keepout: float = 0.0  # at the start, two things are at least the sum of theirs apart
+    height: float = 0.0  # of its centre at the start
+    mobility: int = GHOST
+    cost: int = NEVER
+    lidar: bool = True
+    spots: tuple[tuple[float, float], ...] = ()  # where each stands, if not at random
+    # MuJoCo geoms: (type, size, position).
+    parts: tuple[tuple[str, Vector, Vector], ...] = ()
+    density: float = 0.001
+    # A box, grown by `rounding`, that contains the parts.
+    hull: Vector = (0.0, 0.0, 0.0)
+    rounding: float = 0.0
+
+
+# One body of a `Thing`, as kernels read it.
+THING = np.dtype(
+    [
+        ("size", "f8"),
+        ("keepout", "f8"),
+        ("height", "f8"),  # at rest
+        ("spot", "f8", 2),  # the centre of the square in which it starts
+        ("spread", "f8"),  # half the side of that square
+        ("hull", "f8", 3),
+        ("rounding", "f8"),
+        ("reach", "f8"),  # of the hull from its centre
+        ("mobility", "i8"),
+        ("cost", "i8"),
+        ("lidar", "i8"),  # the first column of its lidar in the observation, or -1
+        ("button", "?"),
+    ],
+    align=True,
+)
+
+WORLD = np.dtype(
+    [
+        ("random", "u8"),
+        ("tick", "i8"),  # simulator steps since the episode began
+        ("distance", "f8"),  # what the reward rule pays for shortening
+        ("target", "i8"),  # the button to press
+        ("dark", "i8"),  # steps until the buttons light up again
+        ("done", "?"),  # whether the step under way has been taken
+        # The robot, in MuJoCo's terms.
+        ("ctrl", "f8", 2),
+        ("qpos", "f8", 13),
+        ("qvel", "f8", 11),
+        ("qacc", "f8", 11),
+        ("sensors", "f8", MOST_SENSORS),
+        # Every body.
+        ("awake", "u1", MOST_THINGS),
+        ("touched", "u1", MOST_THINGS),  # by the robot
+        ("pose", "f8", (MOST_THINGS, 7)),  # position and quaternion
+        ("velocity", "f8", (MOST_THINGS, 6)),
+        ("acceleration", "f8", (MOST_THINGS, 6)),  # where MuJoCo's solver starts
+        ("home", "f8", (MOST_THINGS, 7)),  # the pose at the start
+    ],
+    align=True,
+)
+
+
+def tabulate(things: list[Thing], extent: float) -> np.ndarray:
+    """A `THING` row for each body. Bodies start within `extent` of the centre, keep-outs included."""
+    rows = []
+    for thing in things:
+        for index in range(thing.count):
+            row = np.zeros((), THING)
+            for name in ("keepout", "height", "hull", "rounding", "mobility", "cost"):
+                row[name] = getattr(thing, name)
+            row["size"] = thing.size[0]
+            row["spot"] = thing.spots[index] if thing.spots else 0.0
+            row["spread"] = 0.0 if thing.spots else extent - thing.keepout
+            row["reach"] = np.linalg.norm(thing.hull) + thing.rounding
+            row["button"] = thing.role == "button"
+            rows.append(row)
+    return np.array(rows, THING)
