@@ -1,5 +1,6 @@
 """The error that users see without a traceback."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -15,3 +16,12 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> FlipsafeError:
     hint = f" The nearest is '{nearest[0]}'." if nearest else ""
     listing = f" Choices: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= 8 else ""
     return FlipsafeError(f"Unknown {kind} '{name}'.{hint}{listing}")
+
+
+def require(key: str, value: float, low: float, high: float = math.inf, *, above: bool = False) -> None:
+    """Refuse a number outside [low, high]. With `above`, `low` itself is refused too."""
+    if math.isfinite(value) and (low < value if above else low <= value) and value <= high:
+        return
+    lower = f"above {low:,}" if above else f"at least {low:,}"
+    upper = f"at most {high:,}" if math.isfinite(high) else "finite"
+    raise FlipsafeError(f"{key}={value} is out of range: it must be {lower} and {upper}.")

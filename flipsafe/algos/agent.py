@@ -1,0 +1,104 @@
+"""What the on-policy algorithms share: an actor, a critic, and the way from a batch to advantages."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flipsafe.algos.actor import Actor
+from flipsafe.algos.advantages import gae
+from flipsafe.algos.batch import Batch, Metrics, Problem
+from flipsafe.algos.constraint import Controller
+from flipsafe.algos.critic import Critic
+from flipsafe.algos.settings import OnPolicy
+from flipsafe.state import Stateful
+
+BARRED = -1e4  # a logit that is never drawn; -inf would make 0 * -inf in the entropy and the KL
+
+
+class Samples(NamedTuple):
+    """A row per decision."""
+
+    inputs: Tensor
+    barred: Tensor
+    choice: Tensor
+    advantages: Tensor  # (B, 2): of reward and of risk, centred but in their own units
+
+
+class Agent(Stateful):
+    saved = ("actor", "critic", "controller", "rng")
+
+    def __init__(self, problem: Problem, config: OnPolicy, rng: np.random.Generator) -> None:
+        self.problem, self.config = problem, config
+        self.rng, critic_rng = rng.spawn(2)
+        self.actor = Actor(problem, config.hidden, config.initial_std, self.rng)
+        clock = int(problem.risk.timed)
+        self.critic = Critic(self.actor.inputs + clock, config, critic_rng, problem.device, problem.threads)
+        self.controller = Controller(problem, config.margin, config.anneal)
+        self.discounts = np.array([config.discount, config.cost_discount], np.float32) ** problem.repeat
+
+    def pace(self, progress: float) -> float:
+        """The factor on learning rates and the KL radius."""
+        return max(1 - progress, 0.02) if self.config.decay else 1.0
+
+    def digest(self, batch: Batch, progress: float) -> tuple[Samples, Metrics]:
+        """Estimate the risk and the advantages, and set the critic learning."""
+        self.controller.observe(batch, progress)
+        moments = self.actor.moments
+        if not moments.count:
+            # The untrained policy ignores its inputs, so this does not change what collected the batch.
+            moments.add(batch.obs)
+        decisions, count = batch.ended.shape
+        rows = decisions * count
+
+        final_spent = (batch.spent[:-1] + batch.columns["cost"])[batch.ended]
+        final_age = (batch.age[:-1] + batch.columns["length"])[batch.ended]
+        inputs = self._inputs(batch.obs.reshape(rows + count, -1), batch.spent.ravel(), batch.age.ravel())
+        values = self.critic.values(inputs).reshape(decisions + 1, count, 2)
+        next_values = values[1:].copy()
+        next_values[batch.ended] = self.critic.values(self._inputs(batch.final_obs, final_spent, final_age))
+        next_values[batch.terminated] = 0
+        if self.problem.risk.timed:
+            next_values[batch.timed_out, 1] = 0
+
+        signals = np.stack([batch.columns["return"], self._charges(batch)], 2, dtype=np.float32)
+        trace = self.config.trace**self.problem.repeat
+        advantages = gae(signals, values[:-1], next_values, batch.ended[..., None], self.discounts, trace)
+        advantages = self._tensor(advantages.reshape(rows, 2))
+        targets = advantages + self._tensor(values[:-1].reshape(rows, 2))
+        self.critic.fit(inputs[:rows], targets, self.pace(progress))
+
+        assert batch.choice is not None
+        barred = np.empty((rows, 0), np.float32)
+        if batch.allowed is not None:
+            barred = np.float32(BARRED) * ~batch.allowed.reshape(rows, -1)
+        samples = Samples(
+            inputs[:rows, : self.actor.inputs],
+            self._tensor(barred),
+            self._tensor(batch.choice.reshape(rows, *batch.choice.shape[2:])),
+            advantages - advantages.mean(0),
+        )
+        # The policy's inputs are made, so the normaliser may move for the next rollout.
+        moments.add(batch.obs)
+        explained = 1 - advantages.var(0, correction=0) / targets.var(0, correction=0).clamp(min=1e-30)
+        names = ("critic/reward_explained", "critic/risk_explained")
+        return samples, self.controller.metrics() | dict(zip(names, explained.tolist(), strict=True))
+
+    def _charges(self, batch: Batch) -> np.ndarray:
+        risk = self.problem.risk
+        charges = batch.columns[risk.column]
+        if risk.exposure_column:
+            return charges - self.controller.aim * batch.columns[risk.exposure_column]
+        return charges
+
+    def _inputs(self, obs: np.ndarray, spent: np.ndarray, age: np.ndarray) -> Tensor:
+        """The policy's inputs, and for the critic a clock if the risk depends on it."""
+        inputs = self.actor.policy().inputs(obs, spent)
+        if self.problem.risk.timed:
+            clock = 4 * np.minimum(age / self.controller.estimate.length, 2) - 2
+            inputs = np.concatenate([inputs, clock[:, None]], axis=1, dtype=np.float32)
+        return self._tensor(inputs)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.problem.device)

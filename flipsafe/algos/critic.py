@@ -1,0 +1,58 @@
+"""One network for the value of reward and the value of risk."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flipsafe.algos.background import Background
+from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches
+from flipsafe.algos.settings import OnPolicy
+from flipsafe.state import Arrays, Stateful
+
+MEMORY = 0.9  # of the targets' mean and spread, per batch
+
+
+class Critic(Stateful):
+    """Learns standardised targets, so the units of reward and cost do not matter (van Hasselt's PopArt)."""
+
+    saved = ("network", "adam", "rng", "mean", "spread")
+
+    def __init__(self, inputs: int, config: OnPolicy, rng: np.random.Generator, device: str, threads: int) -> None:
+        self.config, self.rng, self.dtype = config, rng, gradient_dtype(device)
+        self.network = Network([inputs, *config.hidden, 2], rng, device)
+        self.adam = Adam(self.network.flat)
+        self.mean, self.spread = torch.zeros(2, 2, device=device)
+        self.background = Background(threads)
+
+    @torch.no_grad()
+    def values(self, inputs: Tensor) -> np.ndarray:
+        self.background.wait()
+        # In parts that stay in the CPU's cache.
+        outputs = torch.cat([self.network(part) for part in inputs.split(2048)])
+        return (outputs * self.spread + self.mean).numpy(force=True)
+
+    def fit(self, inputs: Tensor, targets: Tensor, pace: float) -> None:
+        self.background.start(lambda: self._fit(inputs, targets, pace))
+
+    def _fit(self, inputs: Tensor, targets: Tensor, pace: float) -> None:
+        self._rescale(targets)
+        standard = (targets - self.mean) / torch.where(self.spread > 0, self.spread, 1)
+        config = self.config
+        for x, y in minibatches([inputs.to(self.dtype), standard], config.minibatch, config.critic_passes, self.rng):
+            self.adam.descend(torch.nn.functional.mse_loss(self.network(x), y), config.critic_lr * pace)
+
+    @torch.no_grad()
+    def _rescale(self, targets: Tensor) -> None:
+        """Follow the targets' mean and spread, and change the last layer so that no value changes."""
+        keep = MEMORY * (self.spread > 0)
+        mean = keep * self.mean + (1 - keep) * targets.mean(0)
+        spread = (keep * self.spread**2 + (1 - keep) * (targets - mean).square().mean(0)).sqrt()
+        divisor = torch.where(spread > 0, spread, 1)
+        weight, bias = self.network.layers(self.network.flat.detach())[-1]
+        weight *= self.spread / divisor
+        bias.copy_(torch.where(self.spread > 0, (bias * self.spread + self.mean - mean) / divisor, 0))
+        self.mean, self.spread = mean, spread
+
+    def state_dict(self) -> Arrays:
+        self.background.wait()
+        return super().state_dict()
