@@ -1,0 +1,66 @@
+"""SafePendulum-v0: lean as far as you dare, and never fall.
+
+The five torques, the failure at 90 degrees and the 200 steps follow Castellano et al. (arXiv 2401.12849).
+The constants, starts and reward are ours. The motor holds the pendulum still up to 37 degrees from
+upright, so a state can be doomed many steps before any damage shows.
+"""
+
+import numpy as np
+from gymnasium import spaces
+
+from flipsafe.envs.base import Outcome
+from flipsafe.envs.examples import Example
+
+DT = 0.05
+GRAVITY = 15.0  # angular acceleration when level, rad/s^2
+MOTOR = 9.0  # angular acceleration at full torque
+TORQUES = np.linspace(-MOTOR, MOTOR, 5)
+FALLEN = np.pi / 2
+HORIZON = 200
+SCALE = np.array([FALLEN, 4.0])  # an observation is (angle, speed) / SCALE
+
+
+def dynamics(angle: np.ndarray, speed: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The next angle from upright and angular speed. `action` indexes TORQUES; the arguments broadcast."""
+    speed = speed + DT * (GRAVITY * np.sin(angle) + TORQUES[action])
+    return angle + DT * speed, speed
+
+
+def top_speed(angle: np.ndarray) -> np.ndarray:
+    """The speed towards +90 degrees that full torque can only just stop, by conservation of energy."""
+    edge = np.arcsin(MOTOR / GRAVITY)
+    climb = GRAVITY * (np.cos(edge) - np.cos(angle)) + MOTOR * (edge - angle)
+    return np.sign(edge - angle) * np.sqrt(2 * np.abs(climb))
+
+
+class Pendulum(Example):
+    """The reward is |angle| in radians. Reaching 90 degrees costs 1, earns nothing and ends the episode."""
+
+    horizon = HORIZON
+
+    def __init__(self, num_envs: int, seed: np.random.SeedSequence) -> None:
+        super().__init__(num_envs, seed)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+        self.action_space = spaces.Discrete(len(TORQUES))
+        self.safety_inputs = np.arange(2)
+
+    def restart(self, ids: np.ndarray) -> None:
+        # Within 1 rad of upright, in the middle 70% of the speeds that can be recovered from.
+        angle = self.rng.uniform(-1, 1, len(ids))
+        low, high = -top_speed(-angle), top_speed(angle)
+        self.states[ids, 0] = angle
+        self.states[ids, 1] = low + (high - low) * self.rng.uniform(0.15, 0.85, len(ids))
+
+    def advance(self, ids: np.ndarray, actions: np.ndarray, out: Outcome) -> None:
+        angle, speed = dynamics(self.states[ids, 0], self.states[ids, 1], actions[ids])
+        self.states[ids, 0], self.states[ids, 1] = angle, speed
+        fallen = np.abs(angle) >= FALLEN
+        out.reward[ids] = np.abs(angle) * ~fallen
+        out.cost[ids] = out.terminated[ids] = fallen
+
+    def observe(self, ids: np.ndarray) -> np.ndarray:
+        return self.states[ids] / SCALE
+
+
+def make(id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> Pendulum:
+    return Pendulum(num_envs, seed)

@@ -1,0 +1,57 @@
+"""The official back end: the unmodified safety-gymnasium package, in workers that run its own Python."""
+
+import os
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from uv import find_uv_bin
+
+from flipsafe.envs.hosted.process import Worker
+from flipsafe.envs.hosted.vector import InWorkers
+from flipsafe.errors import FlipsafeError
+
+SCRIPT = Path(__file__).with_name("official_task.py")
+
+
+def uv(*arguments: str) -> subprocess.CompletedProcess[str]:
+    # pyenv's shims hide the versions that are installed but not selected.
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    path = os.pathsep.join([*map(str, pyenv.glob("versions/3.10.*/bin")), *os.get_exec_path()])
+    return subprocess.run(
+        [find_uv_bin(), *arguments],
+        env={**os.environ, "PATH": path, "UV_PYTHON": "3.10"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+
+
+@cache
+def managed_python() -> str:
+    """The interpreter that uv keeps for the official package, set up on first use."""
+    sync = ("sync", "--script", str(SCRIPT))
+    if uv(*sync, "--check", "--offline").returncode:
+        print("Setting up Python 3.10 and safety-gymnasium with uv. This happens once.", file=sys.stderr)
+        result = uv(*sync, "--quiet")
+        if result.returncode:
+            raise FlipsafeError(
+                f"uv could not set up Python 3.10 and safety-gymnasium:\n{result.stderr.strip()}\n"
+                "env.python=PATH names an interpreter that has the package already."
+            )
+    return uv("python", "find", "--script", str(SCRIPT)).stdout.strip()
+
+
+def command(python: str | None = None) -> list[str]:
+    """What to put before a script's path to run it where safety-gymnasium is installed."""
+    return [os.path.expanduser(python) if python else managed_python()]  # noqa: PTH111 - Path drops "./"
+
+
+def make(
+    id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1, python: str | None = None
+) -> InWorkers:
+    # Our own PYTHONPATH is for another version of Python, so it is replaced.
+    launch = partial(Worker, command(python), {"PYTHONPATH": str(SCRIPT.parent)}, quiet=True)
+    return InWorkers(id, num_envs, seed, (f"{SCRIPT.stem}:make", id), None, threads, launch)
