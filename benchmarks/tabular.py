@@ -63,9 +63,9 @@ SOLVERS = {
     "solve, budget 1": lambda mdp: tb.solve(mdp, budget=1),
     "expectation_lp, limit 10": lambda mdp: tb.expectation_lp(mdp, 10),
     "build_kernel, 1,000 a pair": lambda mdp: tb.build_kernel(mdp, 1000),
-    "learn_barrier, 1M samples": lambda mdp: tb.learn_barrier(mdp, 10**6),
-    "assured_q_generative, 1M samples": lambda mdp: tb.assured_q_generative(mdp, 10**6),
-    "assured_q_episodic, 1,000 episodes": lambda mdp: tb.assured_q_episodic(mdp, 1000),
+    "learn_barrier, up to 1M samples": lambda mdp: tb.learn_barrier(mdp, 10**6),
+    "assured_q_generative, up to 1M samples": lambda mdp: tb.assured_q_generative(mdp, 10**6),
+    "assured_q_episodic, budget 20, 1,000 episodes": lambda mdp: tb.assured_q_episodic(mdp, 1000, budget=20),
 }
 
 

@@ -166,6 +166,22 @@ def test_the_lp_equals_the_best_mixture_of_all_deterministic_policies(discount):
     assert binding >= 10
 
 
+@pytest.mark.parametrize(("slip", "limit"), [(0, 0), (0.3, 0.01), (0.3, 0.03)])
+def test_the_lp_equals_the_simplex_method_on_a_grid(slip, limit):
+    mdp = tb.grid(["S........", ".........", "..OOOO.O.", "......G..", "........."], slip)
+    reward, damage = mdp.mean(mdp.reward).ravel(), mdp.mean(mdp.damage).ravel()
+    flow = np.eye(mdp.states).repeat(4, 1) - 0.95 * mdp.kernel.toarray().T
+    expected = -linprog(-reward, [damage], [limit], flow, mdp.start).fun
+    best = tb.expectation_lp(mdp, limit, 0.95)
+    assert policy_values(mdp, best.policy, 0.95) == pytest.approx([expected, limit], abs=1e-6)
+
+
+def test_the_lp_on_a_loop_longer_than_the_discount_sees():
+    s = np.arange(2000)[:, None]
+    loop = tb.MDP(2000, 2, state=s, action=[0, 1], next_state=(s + 1) % 2000, reward=[3, 1], damage=[1, 0])
+    assert tb.expectation_lp(loop, 5, discount=0.95)[1:] == pytest.approx((20 + 2 * 5, 5))
+
+
 def test_undiscounted_problems_without_an_answer_are_refused():
     with pytest.raises(FlipsafeError, match="never ends"):
         tb.solve(tb.chain(0), 1, discount=1)

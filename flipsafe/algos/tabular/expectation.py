@@ -9,12 +9,17 @@ from scipy.sparse.csgraph import dijkstra
 
 from flipsafe.algos.tabular.checks import fraction
 from flipsafe.algos.tabular.mdp import MDP
-from flipsafe.algos.tabular.planning import optimal_q
+from flipsafe.algos.tabular.planning import PATIENT, krylov, optimal_q
 from flipsafe.errors import FlipsafeError
+
+# Expected damage this close to the limit meets it.
+SLACK = 1e-9
+# Discounted visits below this do not count.
+NEGLIGIBLE = 1e-14
 
 
 class Constrained(NamedTuple):
-    policy: np.ndarray  # (S, A) action probabilities; uniform in states that it never visits
+    policy: np.ndarray  # (S, A) action probabilities
     value: float  # expected discounted return
     damage: float  # expected discounted damage
 
@@ -28,8 +33,8 @@ def expectation_lp(mdp: MDP, limit: float, discount: float = 0.99) -> Constraine
         raise FlipsafeError(f"limit must be a finite number, 0 or more, not {limit!r}.")
     discount = fraction("discount", discount)
     reward, damage = mdp.mean(mdp.reward), mdp.mean(mdp.damage)
-    # The simplex method takes minutes on large grids, and sweeps as long near discount 1.
-    method = _by_prices if discount <= 0.999 else _by_simplex
+    # Sweeps scale to large MDPs far better than the simplex method, but not towards discount 1.
+    method = _by_prices if discount <= PATIENT else _by_simplex
     visits = method(mdp, reward, damage, limit, discount)
     if visits is None:
         raise FlipsafeError(f"No policy{' that ends' * (discount == 1)} has expected damage within {limit}.")
@@ -46,34 +51,43 @@ def _by_prices(
     Keep one on each side of the limit, price damage so that they tie, and replace one by the best policy
     at that price, until it is no better.
     """
+    horizon = np.log(NEGLIGIBLE) / np.log(max(discount, NEGLIGIBLE))
+    near = _reached(mdp, np.ones(reward.shape, bool), horizon)
 
     def best(gain: np.ndarray) -> np.ndarray:
-        pairs = np.arange(mdp.states) * mdp.actions + optimal_q(mdp, gain, discount).argmax(1)
-        step = (discount * mdp.kernel[pairs]).T.tocsr()
-        visits, arriving = np.zeros(mdp.states), mdp.start
-        while arriving.sum() > 1e-13:
-            visits += arriving
-            arriving = step @ arriving
-        return np.bincount(pairs, visits, reward.size).reshape(reward.shape)
+        choice = optimal_q(mdp, gain, discount, near).argmax(1)[:, None] == np.arange(mdp.actions)
+        seen = _reached(mdp, choice, horizon)
+        pairs = np.flatnonzero(choice & seen[:, None])
+        step, arriving = (discount * mdp.kernel[pairs][:, seen]).T.tocsr(), mdp.start[seen]
+        counts = krylov(step, arriving, np.full(len(pairs), 1 / len(pairs)))
+        if counts is None:
+            counts = np.zeros(len(pairs))
+            while arriving.sum() > NEGLIGIBLE:
+                counts += arriving
+                arriving = step @ arriving
+        visits = np.zeros(reward.shape)
+        visits.flat[pairs] = counts
+        # A trace of a visit keeps the policy's own action in the states that it all but never sees.
+        return np.maximum(visits, 1e-200 * choice)
 
     bold = best(reward)
-    if np.vdot(bold, damage) <= limit:
+    if np.vdot(bold, damage) <= limit + SLACK:
         return bold
     careful = best(-damage)
-    if np.vdot(careful, damage) > limit + 1e-9:
+    if np.vdot(careful, damage) > limit + SLACK:
         return None
-    while (excess := np.vdot(bold - careful, damage)) > 0:
+    while True:
+        excess = np.vdot(bold - careful, damage)
         price = max(np.vdot(bold - careful, reward), 0) / excess
         gain = reward - price * damage
         visits = best(gain)
-        if np.vdot(visits - careful, gain) <= 1e-9 * np.vdot(bold + careful, np.abs(reward) + price * damage):
+        if np.vdot(visits - careful, gain) <= SLACK * np.vdot(bold + careful, abs(reward) + price * damage):
             weight = np.clip((limit - np.vdot(careful, damage)) / excess, 0, 1)
-            return careful + weight * (bold - careful)
-        if np.vdot(visits, damage) > max(limit, np.vdot(careful, damage)) + 1e-12:
+            return (1 - weight) * careful + weight * bold
+        if np.vdot(visits, damage) > limit + SLACK:
             bold = visits
         else:
             careful = visits
-    return bold
 
 
 def _by_simplex(
@@ -102,9 +116,10 @@ def _by_simplex(
     return visits
 
 
-def _reached(mdp: MDP, used: np.ndarray) -> np.ndarray:
-    """(S,): the states that episodes can visit when they take only the pairs `used`."""
+def _reached(mdp: MDP, used: np.ndarray, steps: float = np.inf) -> np.ndarray:
+    """(S,): the states that episodes can visit within `steps`, taking only the pairs `used`."""
     on = used.ravel()[mdp.pair] & ~mdp.done
     edges = (mdp.pair[on] // mdp.actions, mdp.next_state[on])
     graph = sparse.csr_array((mdp.probability[on], edges), (mdp.states,) * 2)
-    return np.isfinite(dijkstra(graph, indices=np.flatnonzero(mdp.start), min_only=True))
+    starts = np.flatnonzero(mdp.start)
+    return np.isfinite(dijkstra(graph, indices=starts, unweighted=True, limit=steps, min_only=True))

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import bicgstab, spsolve
 
 from flipsafe.algos.tabular.checks import fraction
 from flipsafe.algos.tabular.mdp import MDP, augment
@@ -14,6 +14,8 @@ from flipsafe.errors import FlipsafeError
 
 # Sweeps stop once no value moves by more than this share of the largest.
 TOLERANCE = 1e-12
+# Above this discount, sweeps alone may need too long.
+PATIENT = 0.999
 
 
 def solve(mdp: MDP, budget: int = 0, discount: float = 0.99) -> TablePolicy:
@@ -27,32 +29,46 @@ def solve(mdp: MDP, budget: int = 0, discount: float = 0.99) -> TablePolicy:
     if discount == 1 and not forced_within(wide, unsafe | wide.worst(wide.done)).all():
         raise FlipsafeError("Some allowed policy never ends its episode, so discount must be below 1.")
     reward = np.where(unsafe, -np.inf, wide.mean(wide.reward))
-    q = optimal_q(wide, reward, discount)
+    q = optimal_q(wide, reward, discount, among=np.logical_not(unsafe.all(1)))
     return TablePolicy(q.reshape(mdp.states, budget + 1, mdp.actions))
 
 
-def optimal_q(mdp: MDP, reward: np.ndarray, discount: float) -> np.ndarray:
-    """Q* for an (S, A) `reward`. Pairs at -inf are left out, and no other may lead to a state with none."""
-    kernel, rows = mdp.kernel, np.arange(mdp.states)
-    graph = sparse.csr_array(
-        (kernel.data, kernel.indices, kernel.indptr[:: mdp.actions]), copy=True, shape=(mdp.states,) * 2
-    )
-    graph.sum_duplicates()
-    # SciPy numbers components from the sinks up, so that one sweep solves whatever has no cycle.
-    order = np.argsort(connected_components(graph, connection="strong")[1], kind="stable")
-    alive = np.isfinite(reward).any(1)
-    value = np.zeros(mdp.states)
-    # Sweeps converge ever more slowly towards discount 1, so there exact evaluations come between them.
-    sweeps = 50_000 if discount <= 0.999 else 500
+def optimal_q(mdp: MDP, reward: np.ndarray, discount: float, among: np.ndarray) -> np.ndarray:
+    """Q* for an (S, A) `reward`, in which -inf forbids a pair. States outside the mask `among` are worth 0.
+
+    Sweeps alternate with evaluations of the greedy policy, which skip the sweeps' slow tail.
+    """
+    kernel, states = mdp.kernel, np.flatnonzero(among)
     arrays = (kernel.indptr.astype(np.int64), kernel.indices.astype(np.int64), kernel.data)
+    graph = sparse.csr_array((mdp.probability, (mdp.pair // mdp.actions, mdp.next_state)), (mdp.states,) * 2)
+    # SciPy numbers components from the sinks up, so that one sweep solves whatever has no cycle.
+    order = states[np.argsort(connected_components(graph, connection="strong")[1][states], kind="stable")]
+    value, sweeps = np.zeros(mdp.states), 6
     while True:
-        converged = _sweep(value, order[alive[order]], *arrays, reward, discount, sweeps)
+        converged = _sweep(value, order, *arrays, reward, discount, sweeps)
         q = reward + discount * (kernel @ value).reshape(reward.shape)
         if converged:
             return q
-        greedy = (rows * mdp.actions + q.argmax(1))[alive]
-        system = sparse.eye_array(len(greedy)) - discount * kernel[greedy][:, alive]
-        value[alive] = spsolve(system.tocsc(), reward.ravel()[greedy])
+        greedy = states * mdp.actions + q[states].argmax(1)
+        step, gain = discount * kernel[greedy][:, states], reward.ravel()[greedy]
+        if (solution := krylov(step, gain, value[states])) is not None:
+            value[states] = solution
+        elif discount > PATIENT:
+            value[states] = spsolve((sparse.eye_array(len(states)) - step).tocsc(), gain)
+        else:
+            # A factorisation can fill in and take far longer than the sweeps that are left.
+            sweeps *= 4
+        sweeps += 2
+
+
+def krylov(step: sparse.csr_array, source: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
+    """x = source + step @ x, or None if BiCGSTAB does not get there quickly, as on long chains."""
+    system = sparse.eye_array(len(source), format="csr") - step
+    with np.errstate(all="ignore"):
+        x = bicgstab(system, source, guess, rtol=TOLERANCE / 10, maxiter=150)[0]
+        # It can report success after losing track of the true residual.
+        error, size = np.abs(system @ x - source).max(), np.abs(x).max()
+    return x if error <= TOLERANCE * size < np.inf else None
 
 
 @njit(cache=True, nogil=True)
