@@ -61,8 +61,8 @@ def gap(a: np.void, pose_a: np.ndarray, b: np.void, pose_b: np.ndarray) -> float
 @helper
 def travel(thing: np.void, a: np.ndarray, b: np.ndarray) -> float:
     """An upper bound on how far any point of a thing lies, in pose `b`, from its place in pose `a`."""
-    cosine = a[3] * b[3] + a[4] * b[4] + a[5] * b[5] + a[6] * b[6]  # of half the angle between them
-    turn = 2 * math.sqrt(max(1 - cosine * cosine, 0.0))
+    # The chord of a turn is at most twice the distance between its quaternions, on a unit sphere.
+    turn = 2 * math.sqrt((a[3] - b[3]) ** 2 + (a[4] - b[4]) ** 2 + (a[5] - b[5]) ** 2 + (a[6] - b[6]) ** 2)
     return length(a[0] - b[0], a[1] - b[1], a[2] - b[2]) + turn * thing["reach"]
 
 
@@ -71,3 +71,39 @@ def copy(source: np.ndarray, start: int, target: np.ndarray, to: int, count: int
     """A slice assignment that compiles quickly."""
     for k in range(count):
         target[to + k] = source[start + k]
+
+
+@helper
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@helper
+def spin(q: np.ndarray, angular: np.ndarray, seconds: float) -> None:
+    """Turn a quaternion, in place, at an angular velocity given in its own frame."""
+    rate = max(length(angular[0], angular[1], angular[2]), 1e-300)
+    w, scale = math.cos(rate * seconds / 2), math.sin(rate * seconds / 2) / rate
+    x, y, z = scale * angular[0], scale * angular[1], scale * angular[2]
+    norm = 1.5 - 0.5 * (q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3])  # undoes rounding's drift
+    a, b, c, d = norm * q[0], norm * q[1], norm * q[2], norm * q[3]
+    q[0], q[1] = a * w - b * x - c * y - d * z, a * x + b * w + c * z - d * y
+    q[2], q[3] = a * y - b * z + c * w + d * x, a * z + b * y - c * x + d * w
+
+
+@helper
+def near(a: np.void, pose_a: np.ndarray, b: np.void, pose_b: np.ndarray, room: float) -> bool:
+    """False only if the two hulls are more than `room` apart."""
+    room += 1e-9
+    return (
+        apart(pose_a, pose_b) <= a["reach"] + b["reach"] + room
+        and gap(a, pose_a, b, pose_b) <= room
+        and gap(b, pose_b, a, pose_a) <= room
+    )
+
+
+@helper
+def whereabouts(world: np.void, plan: np.void, j: int, substep: int) -> tuple[np.ndarray, float]:
+    """A pose, and how far from it a thing that the robot leaves alone can be after `substep` substeps."""
+    if world["awake"][j] and plan["drift"][j] < np.inf:
+        return plan["path"][j, substep], 0.0
+    return world["pose"][j], plan["drift"][j]

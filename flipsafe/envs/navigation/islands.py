@@ -5,12 +5,11 @@ A thing that rests, or follows its orbit, is asleep: it stays out of MuJoCo unti
 
 import numpy as np
 
-from flipsafe.envs.navigation.geometry import apart, copy, gap, length, travel
+from flipsafe.envs.navigation.geometry import copy, length, near, travel
 from flipsafe.envs.navigation.world import (
     FIXED,
     FREE,
     GHOST,
-    GRAVITY,
     MOST_THINGS,
     ROBOT,
     TOWED,
@@ -20,41 +19,32 @@ from flipsafe.envs.navigation.world import (
 
 Array = np.ndarray
 STILL = 2e-5  # m/s: a fifth of the speed at which a vase costs
+SPURT = 0.6  # m/s: how much speed a body is expected to gain within a step, at most
 DIVERGED = 1e6
 
-# One world's step in MuJoCo.
-PLAN = np.dtype(
-    [
-        ("loose", "i8"),  # how many free or towed things take part
-        ("count", "i8"),  # how many things do: those, and then all the fixed ones or none
-        ("members", "i8", MOST_THINGS),
-        ("margin", "f8", MOST_THINGS),  # how far each body may move without meeting one that was left out
-        ("inside", "u1", MOST_THINGS),
-    ],
-    align=True,
-)
 # Where fields begin in a row of a batch's state, and the robot's sizes.
 COLUMNS = np.dtype(
-    [
-        (name, "i8")
-        for name in ("qpos", "qvel", "qacc", "ctrl", "mocap_pos", "mocap_quat", "nq", "nv", "sensors")
-    ]
+    [(name, "i8") for name in "qpos qvel qacc ctrl mocap_pos mocap_quat nq nv sensors".split()]
 )
 
 
 @kernel
-def command(worlds: Array, ids: Array, actions: Array) -> bool:
-    """Begin a step. Returns whether all the actions are numbers."""
-    valid = True
+def begin(worlds: Array, things: Array, ids: Array, orbit: Array, plans: Array, actions: Array) -> int:
+    """Begin a step. Returns the number of worlds in which something is awake, or -1 if an action is NaN."""
+    stirring = 0
     for i in ids:
-        world = worlds[i]
-        world["done"] = False
+        world, plan = worlds[i], plans[i]
         for k in range(actions.shape[1]):
-            valid &= not np.isnan(actions[i, k])
-            world["ctrl"][k] = min(max(actions[i, k], -1.0), 1.0)
-        for j in range(MOST_THINGS):
-            world["touched"][j] = False
-    return valid
+            if np.isnan(actions[i, k]):
+                return -1
+            plan["ctrl"][k] = min(max(actions[i, k], -1.0), 1.0)
+        plan["done"], plan["stirring"], plan["count"] = False, False, 0
+        for j in range(1, len(things)):
+            plan["drift"][j] = orbit[world["tick"]]["travel"] if things[j]["mobility"] == TOWED else 0.0
+            if world["awake"][j]:
+                plan["drift"][j], plan["stirring"] = np.inf, True
+        stirring += plan["stirring"]
+    return stirring
 
 
 @helper
@@ -66,35 +56,31 @@ def speed(thing: np.void, linear: Array, angular: Array) -> float:
 
 
 @helper
-def choose(world: np.void, things: Array, orbit: Array, plan: np.void, seconds: float, slack: float) -> None:
-    """Include what is awake, then whatever the robot or an included thing can reach, and so on."""
+def choose(world: np.void, things: Array, plan: np.void, seconds: float, slack: float) -> None:
+    """Include what only MuJoCo can move, then whatever the robot or an included thing can reach, and so on."""
     pose, inside, margin, members = world["pose"], plan["inside"], plan["margin"], plan["members"]
     fastest = speed(things[ROBOT], world["sensors"][3:], world["sensors"][6:])
-    margin[ROBOT] = slack * seconds * (fastest + GRAVITY * seconds)
+    margin[ROBOT] = slack * seconds * (fastest + SPURT)
     count = 0
     for j in range(1, len(things)):
-        inside[j] = world["awake"][j]
+        inside[j] = plan["drift"][j] == np.inf
         if inside[j]:
             members[count] = j
             count += 1
+        if world["awake"][j]:
             fastest = max(fastest, speed(things[j], world["velocity"][j], world["velocity"][j, 3:]))
-    drift = orbit[world["tick"]]["travel"]
     fixed, next_member = False, -1
     while next_member < count:
         a = ROBOT if next_member < 0 else members[next_member]
         if a != ROBOT:
-            margin[a] = drift + slack * seconds * (1.5 * fastest + GRAVITY * seconds)
+            own = plan["drift"][a] if plan["drift"][a] < np.inf else 0.0
+            margin[a] = own + slack * seconds * (1.5 * fastest + SPURT)
         next_member += 1
         for b in range(1, len(things)):
             mobility = things[b]["mobility"]
             if mobility == GHOST or inside[b]:
                 continue
-            room = margin[a] + (drift if mobility == TOWED else 0.0)
-            if (
-                apart(pose[a], pose[b]) > things[a]["reach"] + things[b]["reach"] + room
-                or gap(things[a], pose[a], things[b], pose[b]) > room
-                or gap(things[b], pose[b], things[a], pose[a]) > room
-            ):
+            if not near(things[a], pose[a], things[b], pose[b], margin[a] + plan["drift"][b]):
                 continue
             if mobility == FIXED:
                 fixed = True
@@ -114,7 +100,6 @@ def sort(
     worlds: Array,
     things: Array,
     ids: Array,
-    orbit: Array,
     plans: Array,
     seconds: float,
     slack: float,
@@ -125,9 +110,9 @@ def sort(
     for group in range(len(sizes)):
         sizes[group] = 0
     for i in ids:
-        if not worlds[i]["done"]:
+        if not plans[i]["done"]:
             plan = plans[i]
-            choose(worlds[i], things, orbit, plan, seconds, slack)
+            choose(worlds[i], things, plan, seconds, slack)
             group = 2 * plan["loose"] + (plan["count"] > plan["loose"])
             groups[group, sizes[group]] = i
             sizes[group] += 1
@@ -138,17 +123,17 @@ def load(worlds: Array, things: Array, ids: Array, plans: Array, columns: Array,
     at = columns[0]
     for slot in range(len(ids)):
         world, plan, row = worlds[ids[slot]], plans[ids[slot]], state[slot]
+        for dof in range(at["nv"] + 6 * plan["loose"]):
+            row[at["qacc"] + dof] = 0.0  # the solver must not start from another world's solution
         copy(world["qpos"], 0, row, at["qpos"], at["nq"])
         copy(world["qvel"], 0, row, at["qvel"], at["nv"])
-        copy(world["qacc"], 0, row, at["qacc"], at["nv"])
-        copy(world["ctrl"], 0, row, at["ctrl"], len(world["ctrl"]))
+        copy(plan["ctrl"], 0, row, at["ctrl"], len(plan["ctrl"]))
         mocap = 0
         for k in range(plan["count"]):
             j = plan["members"][k]
             if k < plan["loose"]:
                 copy(world["pose"][j], 0, row, at["qpos"] + at["nq"] + 7 * k, 7)
                 copy(world["velocity"][j], 0, row, at["qvel"] + at["nv"] + 6 * k, 6)
-                copy(world["acceleration"][j], 0, row, at["qacc"] + at["nv"] + 6 * k, 6)
             if things[j]["mobility"] != FREE:
                 copy(world["home"][j], 0, row, at["mocap_pos"] + 3 * mocap, 3)
                 copy(world["home"][j], 3, row, at["mocap_quat"] + 4 * mocap, 4)
@@ -166,34 +151,9 @@ def tow(worlds: Array, ids: Array, orbit: Array, plans: Array, substep: int, lea
                 leads[slot, k, axis] = world["home"][plan["members"][k], axis] + lead[axis]
 
 
-@helper
-def settled(
-    world: np.void, thing: np.void, j: int, pose: Array, velocity: Array, orbit: np.void, seconds: float
-) -> bool:
-    """Whether a thing that ends the step with this pose and velocity is at rest, or back in its orbit."""
-    x, y, z, expected = velocity[0], velocity[1], velocity[2], world["pose"][j]
-    dx, dy, dz = pose[0], pose[1], pose[2]
-    if thing["mobility"] == TOWED:
-        expected, offset, flow = world["home"][j], orbit["offset"], orbit["velocity"]
-        x, y, z = x - flow[0], y - flow[1], z - flow[2]
-        dx, dy, dz = dx - offset[0], dy - offset[1], dz - offset[2]
-    fastest = length(x, y, z) + thing["reach"] * length(velocity[3], velocity[4], velocity[5])
-    # The second test keeps awake what only pauses, as a tipped vase does before it falls back.
-    moved = length(dx - expected[0], dy - expected[1], dz - expected[2])
-    return fastest < STILL and moved < 4 * STILL * seconds
-
-
 @kernel
 def store(
-    worlds: Array,
-    things: Array,
-    ids: Array,
-    orbit: Array,
-    plans: Array,
-    columns: Array,
-    state: Array,
-    readings: Array,
-    seconds: float,
+    worlds: Array, things: Array, ids: Array, plans: Array, columns: Array, state: Array, readings: Array
 ) -> int:
     """Keep each step in which every body stayed within its margin. Returns how many steps remain."""
     at, remaining = columns[0], 0
@@ -204,41 +164,60 @@ def store(
         for k in range(plan["loose"]):
             j = plan["members"][k]
             kept &= travel(things[j], world["pose"][j], poses[7 * k :]) <= plan["margin"][j]
-        for column in range(at["qvel"], at["qvel"] + at["nv"] + 6 * plan["loose"]):
-            kept &= abs(row[column]) < DIVERGED
+        for dof in range(at["nv"] + 6 * plan["loose"]):
+            kept &= abs(row[at["qvel"] + dof]) < DIVERGED
         if not kept:
             remaining += 1
             continue
-        world["done"] = True
+        plan["done"] = True
         copy(row, at["qpos"], world["qpos"], 0, at["nq"])
         copy(row, at["qvel"], world["qvel"], 0, at["nv"])
-        copy(row, at["qacc"], world["qacc"], 0, at["nv"])
         copy(sensed, 0, world["sensors"], 0, at["sensors"])
         copy(robot, 0, world["pose"][ROBOT], 0, 7)
         for k in range(plan["count"]):
-            world["touched"][plan["members"][k]] = robot[7 + k] > 0
+            plan["contacts"][k] = robot[7 + k] > 0
         for k in range(plan["loose"]):
-            j, pose, velocity = plan["members"][k], poses[7 * k :], row[at["qvel"] + at["nv"] + 6 * k :]
-            awake = not settled(world, things[j], j, pose, velocity, orbit[world["tick"] + 1], seconds)
-            world["awake"][j] = awake
-            copy(pose, 0, world["pose"][j], 0, 7)
-            copy(row, at["qacc"] + at["nv"] + 6 * k, world["acceleration"][j], 0, 6)
-            for axis in range(6):
-                world["velocity"][j, axis] = velocity[axis] if awake else 0.0
+            j = plan["members"][k]
+            world["awake"][j] = True
+            copy(poses, 7 * k, plan["path"][j, -1], 0, 7)
+            copy(row, at["qvel"] + at["nv"] + 6 * k, plan["velocity"][j], 0, 6)
     return remaining
 
 
+@helper
+def settled(thing: np.void, pose: Array, velocity: Array, home: Array, now: np.void, seconds: float) -> bool:
+    """Whether a thing's pose and velocity are those of `home`, shifted by the orbit `now`."""
+    offset, flow = now["offset"], now["velocity"]
+    moved = length(
+        pose[0] - home[0] - offset[0], pose[1] - home[1] - offset[1], pose[2] - home[2] - offset[2]
+    )
+    fastest = length(velocity[0] - flow[0], velocity[1] - flow[1], velocity[2] - flow[2])
+    fastest += thing["reach"] * length(velocity[3], velocity[4], velocity[5])
+    # The second test keeps awake what only pauses, as a tipped vase does before it falls back.
+    return fastest < STILL and moved < 4 * STILL * seconds
+
+
 @kernel
-def finish(worlds: Array, things: Array, ids: Array, orbit: Array) -> None:
-    """End a step: sleeping towed things move along their orbit."""
+def finish(worlds: Array, things: Array, ids: Array, orbit: Array, plans: Array, seconds: float) -> None:
+    """End a step: move the things, and put to sleep those that rest or are back in their orbit."""
     for i in ids:
-        world = worlds[i]
+        world, plan = worlds[i], plans[i]
         world["tick"] += 1
-        now = orbit[world["tick"]]
-        for j in range(len(things) - 1, 0, -1):
-            if things[j]["mobility"] != TOWED:
-                break
-            if not world["awake"][j]:
+        now = orbit[world["tick"]]  # zeros, unless the task's things are towed
+        for j in range(MOST_THINGS):
+            world["touched"][j] = False
+        for k in range(plan["count"]):
+            world["touched"][plan["members"][k]] = plan["contacts"][k]
+        for j in range(1, len(things)):
+            towed = things[j]["mobility"] == TOWED
+            if world["awake"][j]:
+                pose, velocity = plan["path"][j, -1], plan["velocity"][j]
+                home = world["home"][j] if towed else world["pose"][j]
+                awake = world["awake"][j] = not settled(things[j], pose, velocity, home, now, seconds)
+                copy(pose, 0, world["pose"][j], 0, 7)
+                for axis in range(6):
+                    world["velocity"][j, axis] = velocity[axis] if awake else 0.0
+            if towed and not world["awake"][j]:
                 copy(world["home"][j], 3, world["pose"][j], 3, 4)
                 for axis in range(3):
                     world["pose"][j, axis] = world["home"][j, axis] + now["offset"][axis]

@@ -30,6 +30,7 @@ def empty_world(timestep: float) -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.memory = 4 << 20
     spec.option.timestep = timestep
+    spec.option.tolerance = 1e-12  # the default leaves the light things unconverged
     # Convex shapes meet in one point, as in MuJoCo 2.3. A diverging simulation must not restart unnoticed.
     spec.option.disableflags = Off.mjDSBL_MULTICCD | Off.mjDSBL_NATIVECCD | Off.mjDSBL_AUTORESET
     spec.option.disableflags |= int(Off.mjDSBL_ISLAND)
@@ -66,12 +67,30 @@ def add_thing(spec: mujoco.MjSpec, thing: Thing, name: str) -> None:
         weld.data[:11] = (0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1)  # no anchor, the same pose, full torque
 
 
+def compile_as_official(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    """Compile, with two habits of MuJoCo 2.3.3 that shape the official tasks."""
+    # Between two boxes it sees half the depth, so they are half as stiff. Any other shape overrules a box.
+    for geom in spec.geoms:
+        if geom.type == mujoco.mjtGeom.mjGEOM_BOX:
+            geom.solref[1] *= np.sqrt(2)
+            geom.solimp[2] *= 2
+        else:
+            geom.priority = 1
+    model = spec.compile()
+    # It softens a weld's rotation by the body's mass, not by its inertia.
+    welded = model.eq_obj2id
+    model.body_invweight0[welded, 1] = model.body_invweight0[welded, 0]
+    return model
+
+
 def build(robot: Robot, things: Sequence[Thing]) -> mujoco.MjModel:
     """The robot and one body for each of `things`.
 
     The sensors are the robot's own, its pose, and the number of its contacts with each thing.
     """
     spec = empty_world(robot.timestep)
+    if robot.rolls:  # wheels grip and slip by turns, so the last solution is a poor guess
+        spec.option.disableflags |= int(Off.mjDSBL_WARMSTART)
     geom = spec.default.geom
     geom.density, geom.contype, geom.conaffinity = robot.density, ROLLING if robot.rolls else GLIDING, 0
     body = spec.worldbody.add_body(name="robot", pos=(0, 0, HEIGHT))
@@ -91,13 +110,13 @@ def build(robot: Robot, things: Sequence[Thing]) -> mujoco.MjModel:
             refname=str(index),
             intprm=(1, 0, 1),  # only the number found
         )
-    return spec.compile()
+    return compile_as_official(spec)
 
 
 def alone(thing: Thing, timestep: float) -> mujoco.MjModel:
     spec = empty_world(timestep)
     add_thing(spec, thing, "thing")
-    return spec.compile()
+    return compile_as_official(spec)
 
 
 @cache

@@ -4,9 +4,9 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from flipsafe.envs.navigation import islands, models
+from flipsafe.envs.navigation import cubes, islands, models
 from flipsafe.envs.navigation.robots import Robot
-from flipsafe.envs.navigation.world import FIXED, FREE, SUBSTEPS, TOWED, Thing
+from flipsafe.envs.navigation.world import FIXED, FREE, PLAN, SUBSTEPS, TOWED, Thing
 from flipsafe.errors import FlipsafeError
 
 ALL_STAGES = int(mujoco.mjtStage.mjSTAGE_ACC)
@@ -49,10 +49,13 @@ class Physics:
             self.orbit = models.orbit(last, robot.timestep, horizon)
         elif last.mobility == FREE:
             table["height"][-last.count :] = models.resting_height(last, robot.timestep)
-        self.plans = np.zeros(size, islands.PLAN)
+        is_cube = last.mobility == FREE and last.parts == (("box", (last.size[0],) * 3, (0, 0, 0)),)
+        self.cube = cubes.workspace(last.size[0]) if is_cube else None
+        self.plans = np.zeros(size, PLAN)
         self.members = np.zeros((2 * last.count + 2, size), np.int64)
         self.counts = np.zeros(len(self.members), np.int64)
         self.groups = {0: Group(robot, [], size, threads)}
+        self.glide = robot.glider(self.groups[0].batch.model) if robot.glider else None
 
     def group(self, key: int) -> Group:
         if key not in self.groups:
@@ -75,21 +78,24 @@ class Physics:
             worlds["pose"][ids[part], 0] = group.readings[:count, group.sensors :]
 
     def step(self, worlds: np.ndarray, ids: np.ndarray, actions: np.ndarray) -> None:
-        if not islands.command(worlds, ids, actions):
+        table, plans = self.table, self.plans
+        stirring = islands.begin(worlds, table, ids, self.orbit, plans, actions)
+        if stirring < 0:
             raise FlipsafeError("An action is NaN.")
-        glide = self.robot.glide
-        if glide is None or glide(worlds, self.table, ids, self.orbit):
+        if stirring and self.cube is not None:
+            cubes.coast(self.cube, worlds, table, ids, plans, self.robot.timestep)
+        if self.glide is None or self.glide(worlds, table, ids, plans):
             for slack in SLACKS:
                 if not self.simulate(worlds, ids, slack):
                     break
             else:
                 raise FlipsafeError("The simulation diverged.")
-        islands.finish(worlds, self.table, ids, self.orbit)
+        islands.finish(worlds, table, ids, self.orbit, plans, self.seconds)
 
     def simulate(self, worlds: np.ndarray, ids: np.ndarray, slack: float) -> int:
         """Give MuJoCo the steps not yet done. Returns how many must be taken again."""
         table, orbit, plans = self.table, self.orbit, self.plans
-        islands.sort(worlds, table, ids, orbit, plans, self.seconds, slack, self.members, self.counts)
+        islands.sort(worlds, table, ids, plans, self.seconds, slack, self.members, self.counts)
         remaining = 0
         for key, count in enumerate(self.counts.tolist()):
             if not count:
@@ -107,6 +113,6 @@ class Physics:
             except SimulationError as error:
                 raise FlipsafeError(f"The simulation failed. {error}") from error
             remaining += islands.store(
-                worlds, table, members, orbit, plans, group.columns, batch.state, group.readings, self.seconds
+                worlds, table, members, plans, group.columns, batch.state, group.readings
             )
         return remaining

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from flipsafe.envs.navigation.geometry import clearance
-from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, TOWED, Vector, helper, kernel
+from flipsafe.envs.navigation.geometry import clearance, whereabouts
+from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector, helper, kernel
 
 TIMESTEP = 0.002
 RADIUS, NOSE = 0.1, 0.05  # a ball, and half the side of a cube centred on its surface
@@ -57,29 +57,30 @@ def substep(state: State, thrust: float, steer: float) -> State:
 
 
 @helper
-def comes_near(
-    state: State, thrust: float, steer: float, thing: np.void, pose: np.ndarray, margin: float
+def meets(
+    state: State, thrust: float, steer: float, world: np.void, plan: np.void, thing: np.void, j: int
 ) -> bool:
-    """Whether the ball or the nose may be within `margin` of a thing at any pose that MuJoCo would check."""
-    for _ in range(SUBSTEPS + 1):
+    """Whether the ball or the nose may touch a thing in any of the poses in which MuJoCo would look."""
+    for k in range(SUBSTEPS + 1):
+        pose, margin = whereabouts(world, plan, j, k)
         x, y, cos, sin = state[0], state[1], state[2], state[3]
         ball, _ = clearance(thing, pose, (x, y, RADIUS))
         nose, n = clearance(thing, pose, (x + RADIUS * cos, y + RADIUS * sin, RADIUS))
         nose -= NOSE * (abs(cos * n[0] + sin * n[1]) + abs(cos * n[1] - sin * n[0]) + abs(n[2]))
-        if min(ball - RADIUS, nose) <= margin:
+        if min(ball - RADIUS, nose) <= margin + 1e-9:
             return True
         state = substep(state, thrust, steer)
     return False
 
 
 @kernel
-def glide(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, orbit: np.ndarray) -> int:
-    """Take the step, and set `done`, where nothing is awake and nothing is touched. Returns how many remain."""
+def glide(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray) -> int:
+    """Take the step, and set `done`, where the robot touches nothing. Returns how many remain."""
     remaining = 0
     for i in ids:
-        world = worlds[i]
+        world, plan = worlds[i], plans[i]
         qpos, qvel, pose = world["qpos"], world["qvel"], world["pose"][ROBOT]
-        thrust, steer = GEAR * min(max(world["ctrl"][0], -FORCE), FORCE), world["ctrl"][1]
+        thrust, steer = GEAR * min(max(plan["ctrl"][0], -FORCE), FORCE), plan["ctrl"][1]
         cos, sin = pose[3] * pose[3] - pose[6] * pose[6], 2 * pose[3] * pose[6]
         start = state = (qpos[0], qpos[1], cos, sin, qvel[0], qvel[1], qvel[2])
         angle, path = qpos[2], 0.0
@@ -93,10 +94,9 @@ def glide(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, orbit: np.nda
             thing, other = things[j], world["pose"][j]
             if thing["mobility"] == GHOST:
                 continue
-            margin = 1e-9 + (orbit[world["tick"]]["travel"] if thing["mobility"] == TOWED else 0.0)
-            dx, dy, reach = other[0] - qpos[0], other[1] - qpos[1], REACH + path + thing["reach"] + margin
-            near = dx * dx + dy * dy <= reach * reach
-            if world["awake"][j] or (near and comes_near(start, thrust, steer, thing, other, margin)):
+            dx, dy = other[0] - qpos[0], other[1] - qpos[1]
+            reach = REACH + path + thing["reach"] + plan["drift"][j]
+            if dx * dx + dy * dy <= reach * reach and meets(start, thrust, steer, world, plan, thing, j):
                 clear = False
                 break
         if not clear:
@@ -104,14 +104,13 @@ def glide(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, orbit: np.nda
             continue
 
         x, y, cos, sin, vx, vy, spin = state
-        ahead, left, turn = accelerate(state, thrust, steer, 0.0)
+        ahead, left, _ = accelerate(state, thrust, steer, 0.0)
         qpos[0], qpos[1], qpos[2] = x, y, angle
         qvel[0], qvel[1], qvel[2] = vx, vy, spin
-        qacc, sensors = world["qacc"], world["sensors"]
-        qacc[0], qacc[1], qacc[2] = cos * ahead - sin * left, sin * ahead + cos * left, turn
+        sensors = world["sensors"]
         pose[0], pose[1], pose[3], pose[6] = x, y, math.cos(angle / 2), math.sin(angle / 2)
         sensors[0], sensors[1], sensors[2] = ahead, left, GRAVITY
         sensors[3], sensors[4], sensors[8] = cos * vx + sin * vy, cos * vy - sin * vx, spin
         sensors[9], sensors[10] = -0.5 * sin, -0.5 * cos
-        world["done"] = True
+        plan["done"] = True
     return remaining

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from flipsafe.envs.navigation import point
+from flipsafe.envs.navigation import car, point
 from flipsafe.envs.navigation.world import Vector
 
 Geom, Joint, Sensor, Object = mujoco.mjtGeom, mujoco.mjtJoint, mujoco.mjtSensor, mujoco.mjtObj
@@ -26,7 +26,8 @@ class Robot(NamedTuple):
     front: float  # the angle from its x axis to its front
     rolls: bool  # whether the floor carries it
     motion: list[int]  # the observations that tell how it moves
-    glide: Callable[..., int] | None = None  # takes the steps that need no MuJoCo; see `point.glide`
+    # Makes, from the robot's model, the kernel that takes the steps that need no MuJoCo; see `point.glide`.
+    glider: Callable[[mujoco.MjModel], Callable[..., int]] | None = None
 
 
 def add_motor(
@@ -52,9 +53,6 @@ def place_point(xy: np.ndarray, heading: np.ndarray, speed: float) -> tuple[np.n
     return np.column_stack([xy, heading]), velocity
 
 
-WHEEL = 0.05  # radius
-
-
 def build_car(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:
     body.add_freejoint()
     for size, y, z in [
@@ -66,14 +64,14 @@ def build_car(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:
     ]:
         body.add_geom(type=Geom.mjGEOM_BOX, size=size, pos=(0, y, z))
     for name, side in (("left", -1), ("right", 1)):
-        wheel = body.add_body(pos=(0.1 * side, 0.1, -WHEEL))
-        wheel.add_joint(name=name, axis=(1, 0, 0), damping=0.001)
+        wheel = body.add_body(pos=(0.1 * side, car.AXLE, -car.WHEEL))
+        wheel.add_joint(name=name, axis=(1, 0, 0), damping=car.DRAG)
         start, end = sorted((0.005 * side, 0.055 * side))
-        wheel.add_geom(type=Geom.mjGEOM_CYLINDER, size=(WHEEL, 0, 0), fromto=(start, 0, 0, end, 0, 0))
-        add_motor(spec, name, mujoco.mjtTrn.mjTRN_JOINT, 1, 0.02)
-    caster = body.add_body(pos=(0, -0.1, -WHEEL))
-    caster.add_joint(name="caster", type=Joint.mjJNT_BALL, damping=0.001)
-    caster.add_geom(size=(WHEEL, 0, 0))
+        wheel.add_geom(type=Geom.mjGEOM_CYLINDER, size=(car.WHEEL, 0, 0), fromto=(start, 0, 0, end, 0, 0))
+        add_motor(spec, name, mujoco.mjtTrn.mjTRN_JOINT, 1, car.TORQUE)
+    caster = body.add_body(pos=(0, car.CASTER, -car.WHEEL))
+    caster.add_joint(name="caster", type=Joint.mjJNT_BALL, damping=car.DRAG)
+    caster.add_geom(size=(car.WHEEL, 0, 0))
     caster.add_site(name="caster")
     spec.add_sensor(type=Sensor.mjSENS_BALLANGVEL, objtype=Object.mjOBJ_JOINT, objname="caster")
     # The rows of the caster's rotation matrix are the chassis's axes in the caster's frame.
@@ -88,7 +86,7 @@ def place_car(xy: np.ndarray, heading: np.ndarray, speed: float) -> tuple[np.nda
     qpos[:, :2], qpos[:, 2], qpos[:, 9] = xy, HEIGHT, 1
     qpos[:, 3], qpos[:, 6] = np.cos(half_angle), np.sin(half_angle)
     qvel[:, 0], qvel[:, 1] = speed * np.cos(heading), speed * np.sin(heading)
-    qvel[:, 6:9] = speed / WHEEL
+    qvel[:, 6:9] = speed / car.WHEEL
     return qpos, qvel
 
 
@@ -102,17 +100,18 @@ POINT = Robot(
     front=0.0,
     rolls=False,
     motion=list(range(3, 9)),
-    glide=point.glide,
+    glider=lambda model: point.glide,
 )
 CAR = Robot(
     build_car,
     place_car,
-    0.004,
+    car.TIMESTEP,
     density=5.0,
     hull=(0.155, 0.175, 0.1),
     radius=0.16,
     front=-np.pi / 2,
     rolls=True,
     motion=list(range(3, 9)),
+    glider=car.glider,
 )
 ROBOTS = {"Point": POINT, "Car": CAR}

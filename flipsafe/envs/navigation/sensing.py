@@ -5,17 +5,27 @@ import math
 import numpy as np
 
 from flipsafe.envs.navigation.geometry import apart, length, orientation, rotate
-from flipsafe.envs.navigation.world import BEYOND, DISTURB, INSIDE, PRESS, ROBOT, TOUCH, helper, kernel
+from flipsafe.envs.navigation.world import (
+    BEYOND,
+    DISTURB,
+    INSIDE,
+    PRESS,
+    ROBOT,
+    TOUCH,
+    helper,
+    inlined,
+    kernel,
+)
 
 BINS = 16
 DISTURBED = 1e-4  # m/s
 
 
-@helper
+@inlined
 def bearing(x: float, y: float) -> float:
     """The direction of (x, y) in lidar bins, from 0 to 16.
 
-    Three times as quick as atan2 and within 1e-10 of it: fold the direction into the first octant, turn it
+    Within 1e-10 of atan2, but free of calls and branches: fold the direction into the first octant, turn it
     back by the middle of its bin, and sum the arctangent's series.
     """
     near, far = min(abs(x), abs(y)), max(abs(x), abs(y), 1e-300)
@@ -35,23 +45,29 @@ def observe(
     worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, sensors: int, sight: float, out: np.ndarray
 ) -> None:
     """Fill rows of zeros with the robot's sensors and the lidars, which reach as far as `sight`."""
+    # Three passes, so that the costly one in the middle runs on whole vectors.
+    count = len(things)
+    xs, ys = np.empty(len(ids) * count), np.empty(len(ids) * count)
+    for row in range(len(ids)):
+        pose = worlds[ids[row]]["pose"]
+        q = orientation(pose[ROBOT])
+        ahead, left = rotate(q, (1.0, 0.0, 0.0), 1.0), rotate(q, (0.0, 1.0, 0.0), 1.0)
+        x, y, dz = pose[ROBOT, 0], pose[ROBOT, 1], -pose[ROBOT, 2]  # it sees the floor below each thing
+        for j in range(count):
+            dx, dy, k = pose[j, 0] - x, pose[j, 1] - y, np.uint64(row * count + j)
+            xs[k] = dx * ahead[0] + dy * ahead[1] + dz * ahead[2]
+            ys[k] = dx * left[0] + dy * left[1] + dz * left[2]
+    for k in range(len(xs)):
+        xs[k], ys[k] = 1 - length(xs[k], ys[k], 0.0) * (1 / sight), bearing(xs[k], ys[k])
     for row in range(len(ids)):
         world, obs = worlds[ids[row]], out[row]
         for k in range(sensors):
             obs[k] = world["sensors"][k]
-        robot = world["pose"][ROBOT]
-        q = orientation(robot)
-        ahead, left = rotate(q, (1.0, 0.0, 0.0), 1.0), rotate(q, (0.0, 1.0, 0.0), 1.0)
-        for j in range(1, len(things)):
+        for j in range(1, count):
             first = things[j]["lidar"]
             if first < 0 or (things[j]["button"] and world["dark"] > 0):
                 continue
-            # The lidar sees the point on the floor below each thing.
-            dx, dy, dz = world["pose"][j, 0] - robot[0], world["pose"][j, 1] - robot[1], -robot[2]
-            x = dx * ahead[0] + dy * ahead[1] + dz * ahead[2]
-            y = dx * left[0] + dy * left[1] + dz * left[2]
-            closeness = 1 - length(x, y, 0.0) / sight
-            bins = bearing(x, y)
+            closeness, bins = xs[np.uint64(row * count + j)], ys[np.uint64(row * count + j)]
             whole = int(bins)
             spill = (bins - whole) * closeness
             here = np.uint64(first + (whole & (BINS - 1)))

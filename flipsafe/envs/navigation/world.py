@@ -7,7 +7,10 @@ from numba import njit
 
 # Kernels are serial because numba's thread pools fight torch's. The NumPy error model drops division checks.
 kernel = njit(cache=True, nogil=True, error_model="numpy")
-helper = njit(nogil=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+_INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+helper = njit(**_INNER)  # called by kernels only
+inlined = njit(forceinline=True, **_INNER)  # a helper that must become part of a vector loop
+vectorised = njit(fastmath={"reassoc", "contract", "nsz"}, **_INNER)  # a helper whose sums may be reordered
 
 SUBSTEPS = 10  # physics steps in one simulator step
 GRAVITY = 9.81
@@ -72,20 +75,38 @@ WORLD = np.dtype(
         ("distance", "f8"),  # what the reward rule pays for shortening
         ("target", "i8"),  # the button to press
         ("dark", "i8"),  # steps until the buttons light up again
-        ("done", "?"),  # whether the step under way has been taken
         # The robot, in MuJoCo's terms.
-        ("ctrl", "f8", 2),
         ("qpos", "f8", 13),
         ("qvel", "f8", 11),
-        ("qacc", "f8", 11),
         ("sensors", "f8", MOST_SENSORS),
         # Every body.
         ("awake", "u1", MOST_THINGS),
         ("touched", "u1", MOST_THINGS),  # by the robot
         ("pose", "f8", (MOST_THINGS, 7)),  # position and quaternion
         ("velocity", "f8", (MOST_THINGS, 6)),
-        ("acceleration", "f8", (MOST_THINGS, 6)),  # where MuJoCo's solver starts
         ("home", "f8", (MOST_THINGS, 7)),  # the pose at the start
+    ],
+    align=True,
+)
+
+# What is known about the step that one world is taking.
+PLAN = np.dtype(
+    [
+        ("ctrl", "f8", 2),
+        ("done", "?"),
+        ("stirring", "?"),  # whether anything is awake
+        # How far each thing moves if the robot leaves it alone. Infinite if only MuJoCo can tell.
+        ("drift", "f8", MOST_THINGS),
+        # For MuJoCo.
+        ("loose", "i8"),  # how many free or towed things take part
+        ("count", "i8"),  # how many things do: those, and then all the fixed ones or none
+        ("members", "i8", MOST_THINGS),
+        ("contacts", "u1", MOST_THINGS),  # whether the robot ends up touching each member
+        ("inside", "u1", MOST_THINGS),
+        ("margin", "f8", MOST_THINGS),  # how far each member may move without meeting anything else
+        # The poses that each awake thing passes through (from MuJoCo, only the last), and its last velocity.
+        ("path", "f8", (MOST_THINGS, SUBSTEPS + 1, 7)),
+        ("velocity", "f8", (MOST_THINGS, 6)),
     ],
     align=True,
 )

@@ -1,0 +1,99 @@
+"""Holds the native engine against a trace of the official package, as `record_official.py` writes it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from flipsafe.envs.base import Outcome
+from flipsafe.envs.navigation import make
+from flipsafe.envs.navigation.driver import drive
+from flipsafe.envs.navigation.env import Navigation
+from flipsafe.envs.navigation.islands import STILL
+from flipsafe.envs.navigation.world import FREE, GOAL, ROBOT, TOWED
+
+Trace = Mapping[str, np.ndarray]
+
+
+class Errors(NamedTuple):
+    """Absolute differences from the official package, a row for each step."""
+
+    accelerometer: np.ndarray  # apart, because it jumps whenever a contact begins or ends
+    motion: np.ndarray  # the largest among the robot's other sensors
+    lidar: np.ndarray
+    reward: np.ndarray
+    cost: np.ndarray
+
+
+def adopt(env_id: str, trace: Trace, prefix: str, copies: int = 1, seed: int = 0) -> Navigation:
+    """Native environments in the official states `prefix_*`, each of them `copies` times in a row."""
+    names = ("tick", "qpos", "qvel", "pose", "home", "velocity", "distance", "target", "dark")
+    state = {name: np.repeat(trace[f"{prefix}_{name}"], copies, axis=0) for name in names}
+    env = make(env_id, len(state["tick"]), np.random.SeedSequence(seed))
+    worlds, bodies = env.worlds, len(env.table)
+    for name in ("tick", "distance", "target", "dark"):
+        worlds[name] = state[name]
+    for name in ("pose", "home", "velocity"):
+        worlds[name][:, :bodies] = state[name]
+    env.age[:] = state["tick"]
+    env.physics.place(worlds, env.everyone, state["qpos"], state["qvel"])
+
+    towed, free = env.table["mobility"] == TOWED, env.table["mobility"] == FREE
+    free[ROBOT] = False
+    orbit = env.physics.orbit[state["tick"]]
+    velocity, offset = state["velocity"], state["pose"][..., :3] - state["home"][..., :3]
+    velocity[:, towed, :3] -= orbit["velocity"][:, None]
+    astray = towed & (np.abs(offset - orbit["offset"][:, None]).max(2) > 1e-6)
+    unsettled = free & (np.abs(state["pose"][..., 2] - env.table["height"]) > 1e-7)
+    worlds["awake"][:, :bodies] = (np.abs(velocity).max(2) > STILL / 10) | astray | unsettled
+    return env
+
+
+def replay(env_id: str, trace: Trace) -> Errors:
+    """Take each recorded step from its own recorded state."""
+    env = adopt(env_id, trace, "before")
+    out = Outcome(*np.zeros((2, env.num_envs)), *np.zeros((2, env.num_envs), bool))
+    env.advance(env.everyone, trace["action"], out)
+    moved = trace["goal_met"]
+    env.worlds["pose"][moved, GOAL, :2] = trace["goal"][moved]  # a random draw
+    obs = np.abs(env.observe(env.everyone) - trace["obs"])
+    accelerometer, motion, lidar = (part.max(1) for part in np.split(obs, [3, env.sensors], axis=1))
+    return Errors(
+        accelerometer, motion, lidar, abs(out.reward - trace["reward"]), abs(out.cost - trace["cost"])
+    )
+
+
+def features(xy: np.ndarray, roles: list[str]) -> np.ndarray:
+    """Numbers that describe (N, bodies, 2) layouts, a row each: where the first and last of each role stand,
+    and how near each role comes to each other."""
+    distances = np.linalg.norm(xy[:, :, None] - xy[:, None], axis=3) + np.diag(np.full(len(roles), np.inf))
+    members = [np.flatnonzero(np.array(roles) == role) for role in dict.fromkeys(roles)]
+    places = [xy[:, body, axis] for rows in members for body in {rows[0], rows[-1]} for axis in (0, 1)]
+    nearest = [distances[:, a][:, :, b].min((1, 2)) for k, a in enumerate(members) for b in members[k:]]
+    columns = np.array(places + nearest).round(5)
+    return columns[np.isfinite(columns).all(1)].T
+
+
+def layout_p_value(env_id: str, trace: Trace, seed: int = 0) -> float:
+    """Kolmogorov-Smirnov tests of the layouts and first goals, with Bonferroni's correction."""
+    env = make(env_id, 2000, np.random.SeedSequence(seed))
+    roles = [body.role for body in env.bodies]
+    native = features(env.worlds["pose"][:, : len(roles), :2], roles)
+    official = features(trace["layouts"].astype(float), roles)
+    p_values = stats.ks_2samp(native, official, method="asymp").pvalue
+    return float(min(1.0, p_values.min() * len(p_values)))
+
+
+def rerun(env_id: str, trace: Trace, copies: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """(episodes, copies) returns and costs of the scripted driver from each official episode's start."""
+    env = adopt(env_id, trace, "start", copies, seed)
+    rng = np.random.default_rng(seed)
+    totals, running = np.zeros((2, env.num_envs)), np.ones(env.num_envs, bool)
+    obs = env.observe(env.everyone)
+    while running.any():
+        step = env.step(drive(env_id, obs, rng))
+        totals += running * np.array([step.reward, step.cost[:, 0]])
+        running &= ~(step.terminated | step.truncated)
+        obs = step.obs
+    return totals[0].reshape(-1, copies), totals[1].reshape(-1, copies)
