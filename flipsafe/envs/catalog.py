@@ -36,6 +36,7 @@ NATIVE: dict[str, str] = {
         for robot in ("Point", "Car")
         for level in _levels("Goal", "Button", "Push", "Circle")
     },
+    **{f"Safety{runner}Velocity-v1": "flipsafe.envs.velocity" for runner in RUNNERS},
     "Planning2D-v0": "flipsafe.envs.examples.planning",
     "SafePendulum-v0": "flipsafe.envs.examples.pendulum",
 }
@@ -90,6 +91,11 @@ def width(task: Task) -> int:
     if task.backend == "gym":
         return 32
     return 512
+
+
+def horizon(id: str) -> int:
+    """The time limit of a native task, known without loading its simulator."""
+    return {"Planning2D-v0": 40, "SafePendulum-v0": 200}.get(id, 500 if "Circle" in id else 1000)
 
 
 def make_env(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> VecEnv:

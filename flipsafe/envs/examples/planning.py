@@ -56,8 +56,8 @@ class Planning(Example):
 
     def scene(self, index: int) -> Scene:
         x, y = self.states[index].tolist()
-        hazards = [Shape("hazard", *place, (RADIUS,)) for place in HAZARDS.tolist()]
-        return [Shape("robot", x, y, (0.2,)), Shape("goal", *GOAL.tolist(), (0.5,)), *hazards]
+        hazards = [Shape("hazard", a, b, (RADIUS,)) for a, b in HAZARDS.tolist()]
+        return [Shape("robot", x, y, (0.2,)), Shape("goal", GOAL.item(0), GOAL.item(1), (0.5,)), *hazards]
 
 
 def make(id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> Planning:

@@ -6,11 +6,14 @@ imports nothing from flipsafe.
 
 import traceback
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Wrapper, spaces
+from gymnasium.wrappers import TimeLimit
 
+HERE = str(Path(__file__).parent)
 LONGEST_EPISODE = 20_000  # steps, for an environment that declares no time limit
 
 
@@ -22,7 +25,8 @@ def explain(error: Exception) -> str:
     """What went wrong, with the environment's own part of the traceback if the error came from there."""
     if isinstance(error, BrokenEnv):
         return str(error)
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if not frame.filename.startswith((HERE, "<frozen"))]
     where = "".join(traceback.format_list(frames[-3:]))
     return f"raised {type(error).__name__}: {error}\n{where}".rstrip()
 
@@ -57,6 +61,14 @@ def check_finite(values: np.ndarray, name: str) -> None:
         raise BrokenEnv(f"returned {'NaN' if np.isnan(values).any() else 'infinity'} in its {name}.")
 
 
+def time_limit(env: Any) -> int | None:
+    while isinstance(env, Wrapper):
+        if isinstance(env, TimeLimit):
+            return env._max_episode_steps  # `spec` has it only for a registered environment
+        env = env.env
+    return None
+
+
 class Group:
     """One environment per seed. `horizon` adds a time limit to those that `factory` makes."""
 
@@ -77,7 +89,7 @@ class Group:
         if not self.space.is_np_flattenable:
             raise BrokenEnv(f"has the observation space {self.space}, which has no fixed size.")
         self.box_shape = self.space.shape if isinstance(self.space, spaces.Box) else None
-        self.horizon = horizon or getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        self.horizon = horizon or time_limit(env)
         self.seeds: list[int | None] = list(seeds)  # each is used once, by the first reset
         self.ages = [0] * len(seeds)
         self.unplayed = [False] * len(seeds)  # restarted by the last step, so a reset has nothing to do

@@ -10,6 +10,8 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 
+PROTOCOL = 4  # NumPy 2 warns at the arrays that NumPy 1 pickles under protocol 5
+
 
 def exit_with_parent() -> None:
     """The parent holds our standard input and never writes to it, so this read ends only when it dies."""
@@ -33,9 +35,9 @@ def serve(connection: Connection) -> None:
                 (function, argument), seeds, horizon = arguments
                 group = Group(partial(resolve_name(function), argument), seeds, horizon)
                 method, arguments = "describe", []
-            reply = cloudpickle.dumps((getattr(group, method)(*arguments), None))
+            reply = cloudpickle.dumps((getattr(group, method)(*arguments), None), PROTOCOL)
         except Exception as error:
-            reply = cloudpickle.dumps((None, explain(error)))
+            reply = cloudpickle.dumps((None, explain(error)), PROTOCOL)
         connection.send_bytes(reply)
 
 

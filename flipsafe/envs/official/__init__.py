@@ -54,4 +54,10 @@ def make(
 ) -> InWorkers:
     # Our own PYTHONPATH is for another version of Python, so it is replaced.
     launch = partial(Worker, command(python), {"PYTHONPATH": str(SCRIPT.parent)}, quiet=True)
-    return InWorkers(id, num_envs, seed, (f"{SCRIPT.stem}:make", id), None, threads, launch)
+    try:
+        return InWorkers(id, num_envs, seed, (f"{SCRIPT.stem}:make", id), None, threads, launch)
+    except FlipsafeError as error:
+        if python is None:
+            raise
+        hint = "env.python must name a Python 3.10 that has safety-gymnasium. Without it, uv sets one up."
+        raise FlipsafeError(f"{error}\n{hint}") from None

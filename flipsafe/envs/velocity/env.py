@@ -1,0 +1,163 @@
+"""Runners stepped by `mujoco.batch`."""
+
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from mujoco.batch import Batch, SimulationError
+
+from flipsafe.envs import rng
+from flipsafe.envs.base import Outcome, Simulation
+from flipsafe.envs.velocity.runners import Runner, build_model
+from flipsafe.errors import FlipsafeError
+
+Rows = np.ndarray | slice
+
+
+class Velocity(Simulation):
+    """A runner that is tracked by its first two coordinates, and charged for its speed along x."""
+
+    horizon = 1000
+    extra_observations = 0
+
+    def __init__(
+        self, id: str, runner: Runner, num_envs: int, seed: np.random.SeedSequence, threads: int
+    ) -> None:
+        super().__init__(num_envs)
+        self.id, self.runner, self.rng = id, runner, rng.generator(seed)
+        self.model = model = build_model(runner)
+        self.batch = Batch(model, num_envs, min(threads, num_envs))
+        self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        self.dt = model.opt.timestep * runner.substeps
+        self.place = np.zeros((num_envs, 2))  # where the tracked point was last seen
+        size = model.nq - runner.hidden + model.nv + self.extra_observations
+        self.extras = np.zeros((num_envs, self.extra_observations))
+        self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float64)
+        self.action_space = spaces.Box(*model.actuator_ctrlrange.astype(np.float32).T)
+        self.bind()
+
+    def bind(self) -> None:
+        """Ask the batch for whatever else `track` and `sense` read."""
+
+    def track(self, rows: Rows) -> np.ndarray:
+        return self.qpos[rows, :2]
+
+    def speed(self, velocity: np.ndarray) -> np.ndarray:
+        return velocity[:, 0]
+
+    def sense(self, ids: np.ndarray, moved: bool) -> None:
+        """Fill in `extras`, after a step or a restart."""
+
+    def restart(self, ids: np.ndarray) -> None:
+        noise, shape = self.runner.noise, (len(ids), self.model.nv)
+        qpos = self.model.qpos0 + self.rng.uniform(-noise, noise, (len(ids), self.model.nq))
+        normal = self.runner.normal_speeds
+        self.put(
+            ids, qpos, self.rng.normal(0, noise, shape) if normal else self.rng.uniform(-noise, noise, shape)
+        )
+
+    def put(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        """Begin episodes in the given states."""
+        self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.qpos[ids], self.qvel[ids] = qpos, qvel
+        if self.model.nq > self.model.nv:  # a free body
+            self.qpos[ids, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
+            self.batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL)
+        self.place[ids] = self.track(ids)
+        self.sense(ids, moved=False)
+
+    def advance(self, ids: np.ndarray, actions: np.ndarray, out: Outcome) -> None:
+        runner, everyone = self.runner, len(ids) == self.num_envs
+        rows = slice(None) if everyone else ids  # a slice copies nothing
+        self.ctrl[rows] = actions[rows]
+        try:
+            self.batch.step(None if everyone else ids, runner.substeps)
+        except SimulationError as error:
+            raise FlipsafeError(f"The simulation of {self.id} diverged: {error}") from None
+        qpos, qvel, ctrl = self.qpos[rows], self.qvel[rows], self.ctrl[rows]
+        if self.batch.warning.any() or not np.isfinite(qvel).all():
+            raise FlipsafeError(f"The simulation of {self.id} diverged: its state or action is NaN or huge.")
+        place = self.track(rows)
+        velocity = (place - self.place[rows]) / self.dt
+        self.place[rows] = place
+        effort = np.einsum("ij,ij->i", ctrl, ctrl)
+        out.reward[rows] = runner.pace * velocity[:, 0] + runner.alive - runner.effort * effort
+        out.cost[rows] = self.speed(velocity) > runner.speed_limit
+        if runner.healthy is not None:
+            out.terminated[rows] = ~runner.healthy(qpos, qvel)
+        self.sense(ids, moved=True)
+
+    def observe(self, ids: np.ndarray) -> np.ndarray:
+        rows = slice(None) if len(ids) == self.num_envs else ids
+        qvel, most = self.qvel[rows], self.runner.speed_clip
+        if most is not None:
+            qvel = np.minimum(np.maximum(qvel, -most), most)
+        return np.concatenate([self.qpos[rows, self.runner.hidden :], qvel, self.extras[rows]], axis=1)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"physics": self.batch.state, "place": self.place, "extras": self.extras, "age": self.age}
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: array.copy() for name, array in self.arrays().items()} | {"rng": rng.save(self.rng)}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)  # forgets any warning
+        for name, array in self.arrays().items():
+            array[:] = state[name]
+        rng.load(self.rng, state["rng"])
+
+
+class Ant(Velocity):
+    """Tracked by its torso as the integrator's last stage saw it, and charged for speed in any direction."""
+
+    def bind(self) -> None:
+        self.xpos = self.batch.bind("xpos")
+
+    def track(self, rows: Rows) -> np.ndarray:
+        return self.xpos[rows, 1, :2]
+
+    def speed(self, velocity: np.ndarray) -> np.ndarray:
+        return np.hypot(velocity[:, 0], velocity[:, 1])
+
+
+class Humanoid(Ant):
+    """Tracked by its centre of mass. It also observes inertias, velocities and forces, body by body."""
+
+    extra_observations = 14 * (10 + 6 + 6) + 23
+
+    def bind(self) -> None:
+        for name in ("xpos", "xquat", "xmat", "subtree_com", "cinert", "cvel", "qfrc_actuator"):
+            self.batch.bind(name)
+        self.lengths, self.rates = self.batch.bind("actuator_length"), self.batch.bind("actuator_velocity")
+        self.twin = Batch(build_model(self.runner, contact_forces=True), self.num_envs, self.batch.nthread)
+        self.twin.bind("cfrc_ext")
+
+    def track(self, rows: Rows) -> np.ndarray:
+        return self.batch.subtree_com[rows, 1, :2]
+
+    def sense(self, ids: np.ndarray, moved: bool) -> None:
+        batch, count = self.batch, len(ids)
+        self.extras[ids, :224] = np.hstack(
+            [batch.cinert[ids].reshape(count, 140), batch.cvel[ids].reshape(count, 84)]
+        )
+        if moved:
+            self.extras[ids, 224:247] = batch.qfrc_actuator[ids]
+            self.extras[ids, 247:] = self.contact_forces(ids).reshape(count, 84)
+        else:
+            self.extras[ids, 224:] = 0
+
+    def contact_forces(self, ids: np.ndarray) -> np.ndarray:
+        """The forces at the integrator's last stage, as the official observation has them.
+
+        A batch keeps only that stage's kinematics, so a twin is put in that state and solved once.
+        """
+        batch, twin, model = self.batch, self.twin, self.model
+        twin.state[ids] = batch.state[ids]
+        spin, drift, torso = batch.cvel[ids, 1, :3], batch.cvel[ids, 1, 3:], batch.xpos[ids, 1]
+        twin.qpos[ids, :3], twin.qpos[ids, 3:7] = torso, batch.xquat[ids, 1]
+        twin.qvel[ids, :3] = drift + np.cross(spin, torso - batch.subtree_com[ids, 1])
+        twin.qvel[ids, 3:6] = np.einsum("nij,ni->nj", batch.xmat[ids, 1].reshape(-1, 3, 3), spin)
+        hinges, gears = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]  # each hinge has a motor
+        twin.qpos[ids[:, None], model.jnt_qposadr[hinges]] = self.lengths[ids] / gears
+        twin.qvel[ids[:, None], model.jnt_dofadr[hinges]] = self.rates[ids] / gears
+        twin.forward(ids)
+        return twin.cfrc_ext[ids]

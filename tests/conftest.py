@@ -1,0 +1,25 @@
+"""Tests marked `official` run the real safety-gymnasium package, or say why they cannot."""
+
+import os
+from functools import cache
+
+import pytest
+
+from flipsafe.envs import official
+from flipsafe.errors import FlipsafeError
+
+
+@cache
+def official_obstacle():
+    try:
+        official.command()
+    except FlipsafeError as error:
+        return " ".join(str(error).split())
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("official") and (reason := official_obstacle()):
+        if os.environ.get("FLIPSAFE_REQUIRE_OFFICIAL") == "1":
+            pytest.fail(f"FLIPSAFE_REQUIRE_OFFICIAL is set, and {reason}", pytrace=False)
+        pytest.skip(reason)
