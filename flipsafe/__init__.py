@@ -1,1 +1,33 @@
 """Safe reinforcement learning with the risk proved by a confidence bound."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from flipsafe.algos.settings import CPO, PCPO, BarrierConfig, Fixed, PPOLag
+from flipsafe.conf.schema import EnvConfig, EvaluateConfig, FlipConfig, TrainConfig
+from flipsafe.envs.registration import register
+from flipsafe.errors import FlipsafeError
+from flipsafe.risk.measures import Chance, Cost, Discounted, Window
+
+if TYPE_CHECKING:
+    from flipsafe.jobs.checkpoint import load
+    from flipsafe.jobs.evaluate import evaluate
+    from flipsafe.jobs.flip import flip
+    from flipsafe.jobs.train import train
+
+__all__ = [
+    "CPO", "PCPO", "BarrierConfig", "Chance", "Cost", "Discounted", "EnvConfig", "EvaluateConfig", "Fixed",
+    "FlipConfig", "FlipsafeError", "PPOLag", "TrainConfig", "Window", "evaluate", "flip", "load", "train",
+]  # fmt: skip
+
+_JOBS = {"load": "checkpoint", "evaluate": "evaluate", "flip": "flip", "train": "train"}
+
+
+def __getattr__(name: str) -> Any:
+    # The jobs' libraries take seconds to import, so each is loaded on first use.
+    if name not in _JOBS:
+        raise AttributeError(f"module 'flipsafe' has no attribute '{name}'")
+    return getattr(import_module(f"flipsafe.jobs.{_JOBS[name]}"), name)
+
+
+register()

@@ -9,12 +9,12 @@ class FlipsafeError(Exception):
     """Bad input or a job that cannot go on. The message alone names the cause."""
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> FlipsafeError:
-    """The error for a name that is not among `choices`, pointing to the nearest one."""
+def unknown(kind: str, name: str, choices: Iterable[str], listed: int = 8) -> FlipsafeError:
+    """The error for a name that is not among `choices`, pointing to the nearest. Up to `listed` are all shown."""
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = [by_lower[match] for match in get_close_matches(name.lower(), by_lower, n=1, cutoff=0)]
     hint = f" The nearest is '{nearest[0]}'." if nearest else ""
-    listing = f" Choices: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= 8 else ""
+    listing = f" Choices: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= listed else ""
     return FlipsafeError(f"Unknown {kind} '{name}'.{hint}{listing}")
 
 
@@ -25,3 +25,11 @@ def require(key: str, value: float, low: float, high: float = math.inf, *, above
     lower = f"above {low:,}" if above else f"at least {low:,}"
     upper = f"at most {high:,}" if math.isfinite(high) else "finite"
     raise FlipsafeError(f"{key}={value} is out of range: it must be {lower} and {upper}.")
+
+
+class Interrupted(KeyboardInterrupt):
+    """A job stopped by a signal, after saving its work."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal

@@ -23,8 +23,8 @@ class Actor(Stateful):
 
     def __init__(self, problem: Problem, hidden: Sequence[int], std: float, rng: np.random.Generator) -> None:
         self.problem, self.budget = problem, budget_of(problem.risk)
-        self.moments = Moments(spaces.flatdim(problem.observation_space))
-        self.inputs = len(self.moments.mean) + (0 if self.budget is None else BUDGET_INPUTS)
+        self.moments = Moments(problem)
+        self.inputs = self.moments.size + (0 if self.budget is None else BUDGET_INPUTS)
         self.distribution: Distribution = Gaussian() if problem.menu is None else Categorical()
         outputs = spaces.flatdim(problem.action_space) if problem.menu is None else len(problem.menu)
         log_stds = outputs if problem.menu is None else 0
@@ -66,7 +66,7 @@ class Actor(Stateful):
         own.weights, own.biases = [first, *policy.network.weights[1:]], list(policy.network.biases)
         if len(given) > shared:
             # What the budget inputs gave while the whole budget was left.
-            fresh = policy.inputs(policy.normaliser.mean[None], np.zeros(1))[0, shared:]
+            fresh = policy.budget_inputs(np.zeros(1))[0]
             own.biases[0] = own.biases[0] + fresh @ given[shared:]
         self.network.adopt(own)
         self.moments.adopt(policy.normaliser)

@@ -64,8 +64,8 @@ class Agent(Stateful):
 
         signals = np.stack([batch.columns["return"], self._charges(batch)], 2, dtype=np.float32)
         trace = self.config.trace**self.problem.repeat
-        advantages = gae(signals, values[:-1], next_values, batch.ended[..., None], self.discounts, trace)
-        advantages = self._tensor(advantages.reshape(rows, 2))
+        estimates = gae(signals, values[:-1], next_values, batch.ended[..., None], self.discounts, trace)
+        advantages = self._tensor(estimates.reshape(rows, 2))
         targets = advantages + self._tensor(values[:-1].reshape(rows, 2))
         self.critic.fit(inputs[:rows], targets, self.pace(progress))
 

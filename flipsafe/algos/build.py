@@ -1,22 +1,70 @@
 """From settings to an algorithm."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import torch
+from gymnasium import spaces
 
+from flipsafe.algos.barrier_critic import BarrierCritic
 from flipsafe.algos.batch import Algorithm, Problem
+from flipsafe.algos.fixed import FixedPolicy
+from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.ppo_lag import PPOLagrangian
-from flipsafe.algos.settings import CPO, PCPO, AlgoConfig, PPOLag
+from flipsafe.algos.settings import CPO, PCPO, AlgoConfig, BarrierConfig, Fixed, PPOLag, ShieldConfig
+from flipsafe.algos.shield import action_menu
+from flipsafe.algos.shielding import Shielding
 from flipsafe.algos.steps import cpo_step, pcpo_step
 from flipsafe.algos.trust_region import TrustRegionUpdate
+from flipsafe.errors import FlipsafeError
 
 
-def build_algorithm(problem: Problem, config: AlgoConfig, rng: np.random.Generator) -> Algorithm:
+def build_algorithm(
+    problem: Problem,
+    config: AlgoConfig,
+    rng: np.random.Generator,
+    shield: ShieldConfig | None = None,
+    init: NeuralPolicy | None = None,
+) -> Algorithm:
+    """`init` is a saved policy to start from. It keeps its kind of action, finite or continuous."""
+    _check_device(problem.device)
+    grid = shield.grid if isinstance(shield, BarrierConfig) else 0
+    if init is not None:
+        problem = replace(problem, menu=init.menu)
+    elif grid or isinstance(problem.action_space, spaces.Discrete):
+        problem = replace(problem, menu=action_menu(problem.action_space, grid))
+    own_rng, barrier_rng = rng.spawn(2)
+    algorithm = _bare(problem, config, own_rng, init)
+    if not isinstance(shield, BarrierConfig):
+        return algorithm
+    if problem.menu is None and not isinstance(config, Fixed):
+        raise FlipsafeError(
+            "Under a shield a policy learns over a finite set of actions, but the init policy's are continuous. "
+            "Use algo=fixed to fit a shield to it."
+        )
+    menu = action_menu(problem.action_space, grid) if problem.menu is None else problem.menu
+    return Shielding(algorithm, BarrierCritic(problem, shield, menu, barrier_rng))
+
+
+def _bare(problem: Problem, config: AlgoConfig, rng: np.random.Generator, init: NeuralPolicy | None) -> Algorithm:
+    algorithm: PPOLagrangian | TrustRegionUpdate
     match config:
+        case Fixed() if init is not None:
+            return FixedPolicy(problem, init)
         case PPOLag():
-            return PPOLagrangian(problem, config, rng)
+            algorithm = PPOLagrangian(problem, config, rng)
         case CPO():
-            return TrustRegionUpdate(problem, config, rng, cpo_step)
+            algorithm = TrustRegionUpdate(problem, config, rng, cpo_step)
         case PCPO():
-            return TrustRegionUpdate(problem, config, rng, partial(pcpo_step, projection=config.projection))
-    raise TypeError(f"{type(config).__name__} is not an algorithm's settings")
+            algorithm = TrustRegionUpdate(problem, config, rng, partial(pcpo_step, projection=config.projection))
+        case _:
+            raise TypeError(f"{config} is not an algorithm's settings")
+    if init is not None:
+        algorithm.actor.adopt(init)
+    return algorithm
+
+
+def _check_device(device: str) -> None:
+    if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
+        raise FlipsafeError(f"device={device} is not available: torch sees {torch.cuda.device_count()} GPUs.")

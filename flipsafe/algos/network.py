@@ -90,9 +90,7 @@ class Adam(Stateful):
         )
 
 
-def minibatches(
-    tensors: Sequence[Tensor], size: int, passes: int, rng: np.random.Generator
-) -> Iterator[list[Tensor]]:
+def minibatches(tensors: Sequence[Tensor], size: int, passes: int, rng: np.random.Generator) -> Iterator[list[Tensor]]:
     """Shuffled parts of near-equal size. A small batch is still cut into a few, to get a few steps."""
     rows = len(tensors[0])
     parts = max(round(rows / size), min(4, rows // 32), 1)

@@ -29,11 +29,29 @@ class Mlp:
 
 @dataclass(eq=False)
 class Normaliser:
+    """Picks observations, raises the last `sharp` of them to the 16th power, and standardises them all.
+
+    A lidar reads 0.93 at a hazard's edge and 0.87 a robot's length away. The power spreads that range out.
+    """
+
+    columns: np.ndarray
+    sharp: int
     mean: np.ndarray
     scale: np.ndarray  # 1 / standard deviation
 
+    def features(self, obs: np.ndarray) -> np.ndarray:
+        x = obs.take(self.columns, axis=1)
+        if self.sharp:
+            # The floor keeps the powers clear of denormal numbers, which are slow.
+            near = np.maximum(x[:, -self.sharp :], 0.25)
+            for _ in range(4):
+                near *= near
+            x[:, -self.sharp :] = near
+        return x
+
     def __call__(self, obs: np.ndarray) -> np.ndarray:
-        x = obs - self.mean
+        x = self.features(obs)
+        x -= self.mean
         x *= self.scale
         return x.clip(-CLIP, CLIP, out=x)
 
@@ -53,13 +71,15 @@ class NeuralPolicy(Policy):
 
     def inputs(self, obs: np.ndarray, spent: np.ndarray) -> np.ndarray:
         x = self.normaliser(obs)
-        if self.budget is None:
-            return x
-        extra = np.empty((len(x), BUDGET_INPUTS), np.float32)
+        return x if self.budget is None else np.concatenate([x, self.budget_inputs(spent)], axis=1)
+
+    def budget_inputs(self, spent: np.ndarray) -> np.ndarray:
+        """The share of the budget that is left, and whether it is overdrawn."""
+        extra = np.empty((len(spent), BUDGET_INPUTS), np.float32)
         # Both span about as much as a normalised observation.
         extra[:, 0] = 4 * np.maximum(1 - spent / self.budget, 0) - 2 if self.budget else 0
         extra[:, 1] = 4 * (spent > self.budget)
-        return np.concatenate([x, extra], axis=1)
+        return extra
 
     def decide(self, obs: np.ndarray, context: Context) -> Decision:
         draw = self._draw(obs, context)
@@ -89,7 +109,7 @@ class NeuralPolicy(Policy):
     def _into_box(self, draw: np.ndarray) -> np.ndarray:
         centre, half, low, high = self.box
         action = np.minimum(np.maximum(centre + half * draw, low), high)
-        return action.astype(low.dtype, copy=False).reshape(len(draw), *self.action_space.shape)
+        return action.astype(low.dtype, copy=False).reshape(len(draw), *(self.action_space.shape or ()))
 
     @cached_property
     def box(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

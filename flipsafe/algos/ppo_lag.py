@@ -65,7 +65,10 @@ class PPOLagrangian(Algorithm):
         config, controller = self.config, self.agent.controller
         boost = 1 + controller.integral
         signal = controller.steer(
-            boost * config.gain, boost * config.integral_gain, LARGEST_MULTIPLIER, boost * config.derivative_gain
+            boost * config.gain,
+            boost * config.integral_gain,
+            LARGEST_MULTIPLIER,
+            boost * config.derivative_gain,
         )
         return max(signal, 0.0)
 

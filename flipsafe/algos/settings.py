@@ -8,33 +8,32 @@ from flipsafe.errors import FlipsafeError, require, unknown
 @dataclass
 class AlgoConfig:
     name: str = field(init=False, default="")
-    hidden: list[int] = field(default_factory=lambda: [96, 96])
-    discount: float = 0.99  # per simulator step
 
     def check(self) -> None:
-        check_hidden("algo.hidden", self.hidden)
-        require("algo.discount", self.discount, 0, 1)
+        """Refuse values that are out of range."""
 
 
 @dataclass
 class OnPolicy(AlgoConfig):
     """What PPO-Lagrangian, CPO and PCPO share."""
 
+    hidden: list[int] = field(default_factory=lambda: [96, 96])
+    discount: float = 0.99  # per simulator step
     cost_discount: float = 0.985
-    trace: float = 0.97  # GAE's lambda, per simulator step
+    trace: float = 0.98  # GAE's lambda, per simulator step
     initial_std: float = 0.6
-    critic_lr: float = 1e-3
+    critic_lr: float = 2e-3
     critic_passes: int = 2
     minibatch: int = 1024
     decay: bool = True  # shrink the learning rates and the KL radius as training ends
     margin: float = 0.12  # aim this share below the limit, so that fresh episodes can show it is met
-    anneal: float = 0.4  # the share of training over which the aim falls from the first risk
+    anneal: float = 0.15  # the share of training over which the aim falls from the first risk
     gain: float = 0.5  # on the gap between risk and aim
     integral_gain: float = 0.03
 
     def check(self) -> None:
-        super().check()
-        for key in ("cost_discount", "trace", "margin", "anneal"):
+        check_hidden("algo.hidden", self.hidden)
+        for key in ("discount", "cost_discount", "trace", "margin", "anneal"):
             require(f"algo.{key}", getattr(self, key), 0, 1)
         for key in ("initial_std", "critic_lr", "critic_passes", "minibatch"):
             require(f"algo.{key}", getattr(self, key), 0, above=True)
@@ -45,7 +44,7 @@ class OnPolicy(AlgoConfig):
 @dataclass
 class PPOLag(OnPolicy):
     name: str = field(init=False, default="ppo_lag")
-    lr: float = 1e-3
+    lr: float = 2e-3
     passes: int = 2
     clip: float = 0.2
     entropy: float = 0.0
@@ -92,6 +91,45 @@ class PCPO(TrustRegion):
             raise unknown("algo.projection", self.projection, ("kl", "l2"))
 
 
+@dataclass
+class Fixed(AlgoConfig):
+    """Leaves the `init` policy as it is, so that only a shield is fitted."""
+
+    name: str = field(init=False, default="fixed")
+
+
+@dataclass
+class ShieldConfig:
+    name: str = field(init=False, default="none")
+
+    def check(self) -> None:
+        """Without a shield there is nothing to check."""
+
+
+@dataclass
+class BarrierConfig(ShieldConfig):
+    name: str = field(init=False, default="barrier")
+    hidden: list[int] = field(default_factory=lambda: [128, 128])
+    discount: float = 0.992  # per simulator step
+    threshold: float = 0.02  # while training; the saved one is calibrated to the limit
+    anneal: float = 0.3  # the share of training over which the threshold falls from 1
+    grid: int = 3  # candidate values for each continuous action
+    lr: float = 1e-3
+    minibatch: int = 1024
+    reuse: float = 4.0  # transitions replayed for each one collected
+    memory: int = 400_000  # transitions
+
+    def check(self) -> None:
+        check_hidden("shield.hidden", self.hidden)
+        require("shield.discount", self.discount, 0, 1, above=True)
+        require("shield.threshold", self.threshold, 0, 1, above=True)
+        require("shield.anneal", self.anneal, 0, 1)
+        require("shield.grid", self.grid, 2, 256)
+        require("shield.memory", self.memory, 1, 50_000_000)
+        for key in ("lr", "minibatch", "reuse"):
+            require(f"shield.{key}", getattr(self, key), 0, above=True)
+
+
 def check_hidden(key: str, widths: list[int]) -> None:
     if len(widths) > 8:
         raise FlipsafeError(f"{key} has {len(widths)} layers; the most is 8.")
@@ -99,4 +137,5 @@ def check_hidden(key: str, widths: list[int]) -> None:
         require(key, width, 1, 4096)
 
 
-ALGORITHMS: dict[str, type[AlgoConfig]] = {kind.name: kind for kind in (PPOLag, CPO, PCPO)}
+ALGORITHMS: dict[str, type[AlgoConfig]] = {kind.name: kind for kind in (PPOLag, CPO, PCPO, Fixed)}
+SHIELDS: dict[str, type[ShieldConfig]] = {kind.name: kind for kind in (ShieldConfig, BarrierConfig)}

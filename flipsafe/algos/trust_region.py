@@ -22,7 +22,11 @@ class TrustRegionUpdate(Algorithm):
     saved = ("agent",)
 
     def __init__(
-        self, problem: Problem, config: TrustRegion, rng: np.random.Generator, rule: Callable[[LocalModel], Proposal]
+        self,
+        problem: Problem,
+        config: TrustRegion,
+        rng: np.random.Generator,
+        rule: Callable[[LocalModel], Proposal],
     ) -> None:
         self.config, self.rule = config, rule
         self.agent = Agent(problem, config, rng)

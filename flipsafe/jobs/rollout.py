@@ -21,9 +21,7 @@ class Rollout(Stateful):
 
     saved = ("obs", "context", "ledger", "cut_at")
 
-    def __init__(
-        self, env: VecEnv, measures: Sequence[Risk], rng: np.random.Generator, sample: bool = True
-    ) -> None:
+    def __init__(self, env: VecEnv, measures: Sequence[Risk], rng: np.random.Generator, sample: bool = True) -> None:
         self.env = env
         self.obs = env.reset().astype(np.float32)
         self.context = Context.begin(env.num_envs, env.action_space, rng, sample)

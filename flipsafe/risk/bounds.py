@@ -62,9 +62,7 @@ def skewed_mean(charges: np.ndarray, alpha: float) -> Interval:
     return Interval(float(charges.mean()), low + 0.0, upper_mean(charges, worst_unseen(charges), alpha))
 
 
-def upper_excess(
-    charges: np.ndarray, exposure: np.ndarray, rate: float, alpha: float, copies: float = 1.0
-) -> float:
+def upper_excess(charges: np.ndarray, exposure: np.ndarray, rate: float, alpha: float, copies: float = 1.0) -> float:
     """An upper bound on E[charges - rate * exposure], where charges never exceed the exposure."""
     typical = float(exposure.mean())
     excess = charges - rate * exposure

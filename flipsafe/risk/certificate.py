@@ -93,9 +93,7 @@ def certify_step_coin(
     if bold != safe:
         # Twice the plan: the bound must pass, not just be narrow.
         episodes = min(2 * episodes, most_episodes)
-        weight = _search(
-            lambda w, n: measure([mixture(w)], n)[0].mean(risk), (1 - SLACK) * risk.limit, episodes // 2
-        )
+        weight = _search(lambda w, n: measure([mixture(w)], n)[0].mean(risk), (1 - SLACK) * risk.limit, episodes // 2)
     for tried in dict.fromkeys(weight * share for share in BACK_OFF):
         (fresh,) = measure([mixture(tried)], episodes)
         bound = fresh.excess_bound(risk, alpha)

@@ -1,0 +1,3 @@
+from flipsafe.cli import main
+
+main()

@@ -1,0 +1,9 @@
+# The algorithm as published, without the departures that docs/algorithms.md lists.
+defaults:
+  - ppo_lag
+  - _self_
+
+margin: 0.0
+anneal: 0.0
+decay: false
+gain: 0.0

@@ -1,0 +1,25 @@
+"""Gives Hydra the typed configs and a config group for each choice."""
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import MISSING, OmegaConf
+
+from flipsafe.algos.settings import ALGORITHMS, SHIELDS
+from flipsafe.conf.schema import COMMANDS, EnvConfig
+from flipsafe.risk.measures import MEASURES
+
+GROUPS: dict[str, dict[str, type]] = {"algo": {**ALGORITHMS}, "risk": {**MEASURES}, "shield": {**SHIELDS}}
+
+
+def register(command: str, tasks: list[str]) -> None:
+    store = ConfigStore.instance()
+    node = OmegaConf.structured(COMMANDS[command])
+    for group in GROUPS.keys() & node.keys():
+        node[group] = MISSING
+    store.store(f"{command}_schema", node)
+    for group, options in GROUPS.items():
+        for name, option in options.items():
+            store.store(name, option, group)
+    store.store("default", EnvConfig, "env")
+    store.store("gym", EnvConfig(backend="gym"), "env")
+    for task in tasks:
+        store.store(task, {"id": task}, "env")

@@ -1,0 +1,38 @@
+"""Sets a shield's threshold to the user's limit."""
+
+from dataclasses import replace
+
+from flipsafe.algos.shield import Shielded
+from flipsafe.jobs.episodes import Arena
+from flipsafe.jobs.seeds import Stream, stream
+from flipsafe.risk.measures import Risk
+
+FACTOR = 2.0
+STRICTER, LAXER = 5, 5  # the most steps in each direction
+# Far stricter than the final evaluation's 2.5%, which should then pass on episodes of its own.
+ALPHA = 1e-3
+
+
+def calibrate(policy: Shielded, arena: Arena, risk: Risk, episodes: int, seed: int) -> Shielded:
+    """Walk from the training threshold: up while that earns more within the limit, or down until within it.
+
+    If no threshold is shown to be within the limit, the one with the lowest risk is kept.
+    """
+    tried: dict[float, tuple[float, float]] = {}
+
+    def measure(threshold: float) -> tuple[float, float]:
+        shielded = replace(policy, threshold=threshold)
+        evaluation = arena.play(shielded, episodes, stream(seed, Stream.CALIBRATION, len(tried)))
+        tried[threshold] = (max(evaluation.excess_bound(risk, ALPHA), 0), -evaluation.returns.mean)
+        return tried[threshold]
+
+    threshold = policy.threshold
+    best = measure(threshold)
+    within = best[0] == 0
+    for _ in range(LAXER if within else STRICTER):
+        threshold = min(threshold * FACTOR, 1.0) if within else threshold / FACTOR
+        result = measure(threshold)
+        if (result >= best or threshold == 1) if within else result[0] == 0:
+            break
+        best = result
+    return replace(policy, threshold=min(tried, key=tried.__getitem__))

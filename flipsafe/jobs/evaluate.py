@@ -1,0 +1,120 @@
+"""`flipsafe evaluate`: measure saved policies on fresh episodes."""
+
+import io
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from flipsafe.conf.schema import EnvConfig, EvaluateConfig
+from flipsafe.envs import catalog
+from flipsafe.envs.catalog import Task
+from flipsafe.errors import FlipsafeError
+from flipsafe.jobs.checkpoint import Checkpoint, check_fit
+from flipsafe.jobs.defaults import Factory, choose_task, default_folder, thread_count
+from flipsafe.jobs.episodes import Arena, Recorder
+from flipsafe.jobs.folder import ALWAYS_FREE, claim, write_bytes, write_json
+from flipsafe.jobs.seeds import Stream, stream
+from flipsafe.report import console
+from flipsafe.report.findings import PolicyResult
+from flipsafe.risk.evaluation import Evaluation
+from flipsafe.risk.measures import standard_measures
+
+RECORDED = 6  # episodes
+FREE = frozenset({"video"})
+
+
+def evaluate(config: EvaluateConfig, factory: Factory | None = None) -> PolicyResult | list[PolicyResult]:
+    """Evaluate `config.checkpoint`. A list of checkpoints gives a list of results, and a comparison."""
+    config.check()
+    several = isinstance(config.checkpoint, list | tuple)
+    names = [str(name) for name in (config.checkpoint if several else [config.checkpoint])]
+    checkpoints = [Checkpoint.load(name) for name in names]
+    tasks = [task_for([checkpoint], config.env, factory) for checkpoint in checkpoints]
+    config = replace(config, checkpoint=names if several else names[0], episodes=int(config.episodes))
+    out = config.out or default_folder(config, "evaluation", Path(names[0]).stem, free=FREE | ALWAYS_FREE)
+    folder = Path(out).expanduser()
+
+    with claim(folder, replace(config, out=str(folder)), FREE):
+        results = []
+        for index, (name, checkpoint, task) in enumerate(zip(names, checkpoints, tasks, strict=True)):
+            measures = standard_measures(checkpoint.risk, config.budget)
+            arena = Arena(task, measures, thread_count(config), config.actions == "sampled", config.env.num_envs)
+            own = folder / f"{index + 1}-{Path(name).stem}" if several else folder
+            own.mkdir(exist_ok=True)
+            seed = stream(config.seed, Stream.EVALUATION)
+            results.append(measure(checkpoint, name, arena, int(config.episodes), seed, own))
+            publish(results[-1])
+    return results if several else results[0]
+
+
+def task_for(checkpoints: Sequence[Checkpoint], env: EnvConfig, factory: Factory | None) -> Task:
+    """The task that the config names, or else the checkpoints' own, once it is clear that they fit it.
+
+    A checkpoint may name a built-in task, but never a module to import.
+    """
+    first = checkpoints[0]
+    if not env.id and factory is None:
+        if other := next((c for c in checkpoints if c.task != first.task), None):
+            raise FlipsafeError(f"Wrong task: the policies are for both {first.task} and {other.task}.")
+        if first.backend == "gym" or first.task not in catalog.BUILT_IN:
+            raise FlipsafeError(
+                "This policy is for your own environment, and a checkpoint may not choose code to run. "
+                f"If you trust the id, add: env=gym {shlex.quote(f'env.id={first.task}')}"
+                " (or, in Python, pass its factory)."
+            )
+    task = choose_task(env, factory, fallback=first.task)
+    for checkpoint in checkpoints:
+        if env.action_repeat not in (None, checkpoint.policy.repeat):
+            raise FlipsafeError(
+                f"env.action_repeat={env.action_repeat} does not fit a policy that holds each action for "
+                f"{checkpoint.policy.repeat} steps. Leave it out."
+            )
+    # A built-in task's spaces never change, so only another task needs a look.
+    if strangers := [c for c in checkpoints if task.backend == "gym" or c.task != task.id]:
+        with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
+            for checkpoint in strangers:
+                check_fit(checkpoint, probe, task.id)
+    return task
+
+
+@contextmanager
+def watched(arena: Arena, title: str, episodes: int) -> Iterator[Arena]:
+    """The arena with a progress bar."""
+    counts: list[int] = []
+    with console.progress(title, episodes) as advance:
+
+        def note(finished: int) -> None:
+            if finished:
+                counts.append(finished)
+                advance(sum(counts), "")
+
+        yield replace(arena, advance=note)
+
+
+def measure(
+    checkpoint: Checkpoint, name: str, arena: Arena, episodes: int, seed: np.random.SeedSequence, folder: Path
+) -> PolicyResult:
+    """Play the episodes, and write evaluation.json and episodes.csv."""
+    recorder = Recorder(RECORDED)
+    with watched(arena, "Evaluating", episodes) as arena:
+        evaluation = arena.play(checkpoint.policy, episodes, seed, recorder)
+    write_bytes(folder / "episodes.csv", _table(evaluation))
+    write_json(folder / "evaluation.json", evaluation.summary())
+    return PolicyResult(name, arena.task.id, checkpoint.risk, evaluation, folder, recorder.recordings)
+
+
+def publish(result: PolicyResult) -> None:
+    console.show_policy(result)
+    console.show_verdict(result, result.met)
+
+
+def _table(evaluation: Evaluation) -> bytes:
+    names = list(dict.fromkeys(["return", "cost", "length", *evaluation.columns]))
+    text = io.BytesIO()
+    rows = np.column_stack([evaluation.columns[name] for name in names])
+    np.savetxt(text, rows, fmt="%.12g", delimiter=",", header=",".join(names), comments="")
+    return text.getvalue()

@@ -1,0 +1,174 @@
+"""`flipsafe flip`: from policies at many risk levels to a certified mixture of two."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from flipsafe.algos.mixture import Mixture
+from flipsafe.algos.policy import Policy
+from flipsafe.conf.schema import FlipConfig, TrainConfig
+from flipsafe.envs.catalog import Task
+from flipsafe.errors import FlipsafeError
+from flipsafe.jobs.checkpoint import POLICY, Checkpoint, policy_path
+from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episodes_for, thread_count
+from flipsafe.jobs.episodes import Arena
+from flipsafe.jobs.evaluate import measure, task_for, watched
+from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, write_json
+from flipsafe.jobs.seeds import Stream, stream
+from flipsafe.jobs.sweep import plan_runs, train_levels
+from flipsafe.report import console
+from flipsafe.report.findings import Candidate, FlipResult
+from flipsafe.risk.certificate import ERROR, Weights, certify_episode_coin, certify_step_coin
+from flipsafe.risk.evaluation import Evaluation, as_json
+from flipsafe.risk.measures import standard_measures
+
+DEFAULT_LEVELS = 6
+# What may change on a finished sweep.
+FREE = frozenset(
+    {"risk.limit", "coin", "candidates", "episodes", "max_episodes", "launcher", "address"}
+    | {"steps", "checkpoints", "device"}
+)
+MIXTURE_FILES = (POLICY, "evaluation.json", "episodes.csv", "report.html", "plots", "flip.json")
+
+
+def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> FlipResult:
+    """Train the levels, mix two policies, certify and validate. See `FlipResult.certified` for the outcome."""
+    config, task, given = _prepare(config or FlipConfig(), factory)
+    folder, risk = Path(str(config.out)), config.risk
+    runs = plan_runs(config, task)
+    repeats = {checkpoint.policy.repeat for checkpoint in given} | {run.env.action_repeat for run in runs}
+    if config.coin == "step" and len(repeats) > 1:
+        raise FlipsafeError(f"coin=step needs policies with one action repeat, but these have {repeats}.")
+
+    with claim(folder, config, FREE):
+        failures = train_levels(config, task, runs) if runs else {}
+        trained = [run for run in runs if run.out not in failures]
+        policies = [c.policy for c in (*given, *(Checkpoint.load(str(run.out)) for run in trained))]
+        arena = Arena(task, standard_measures(risk), thread_count(config))
+        episodes = int(config.episodes or episodes_for(risk, task))
+        result = FlipResult(task.id, risk, config.coin, _select(config, trained, policies, arena, episodes), folder)
+        result.failures = failures
+
+        def mixture(weights: Weights) -> Mixture:
+            return Mixture([policies[index] for index in weights], list(weights.values()), config.coin)
+
+        certify = certify_episode_coin if config.coin == "episode" else certify_step_coin
+        evaluations = [candidate.evaluation for candidate in result.candidates]
+        result.certificate = certify(risk, evaluations, _weigher(config, arena, mixture), int(config.max_episodes))
+
+        _set_aside(folder)
+        if result.certificate:
+            checkpoint = Checkpoint(mixture(result.certificate.weights), task.id, task.backend, risk)
+            seed = stream(config.seed, Stream.VALIDATION)
+            episodes = max(episodes, result.certificate.episodes)
+            result.validation = measure(checkpoint, str(folder), arena, episodes, seed, folder)
+            checkpoint.save(folder / POLICY)
+        write_json(folder / "flip.json", _summary(result))
+        console.show_flip(result)
+    return result
+
+
+def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, Task, list[Checkpoint]]:
+    config.check()
+    given = [Checkpoint.load(name) for name in config.candidates]
+    task = task_for(given, config.env, factory) if given else choose_task(config.env, factory)
+    config = replace(
+        config,
+        env=replace(config.env, id=task.id, backend=task.backend),
+        candidates=[str(name) for name in config.candidates],
+        levels=config.levels if config.levels is not None else 0 if given else DEFAULT_LEVELS,
+        level_range=config.level_range and [float(level) for level in config.level_range],
+    )
+    # The default levels follow from the limit, so another limit gets a sweep of its own unless `out` says not.
+    free = (FREE - {"risk.limit", "candidates"}) | ALWAYS_FREE
+    out = config.out or default_folder(config, "flip", task.id, f"{config.risk.name}{config.risk.limit:g}", free=free)
+    config.out = str(Path(out).expanduser())
+    check_folder(Path(config.out), config, FREE)
+    if any(
+        Path(name).resolve() in (Path(config.out).resolve(), Path(config.out, POLICY).resolve())
+        for name in config.candidates
+    ):
+        raise FlipsafeError(f"{config.out} cannot be both a candidate and the out folder.")
+    return config, task, given
+
+
+def _select(
+    config: FlipConfig, trained: list[TrainConfig], policies: list[Policy], arena: Arena, episodes: int
+) -> list[Candidate]:
+    """Measure every candidate. All meet the same layouts, which sharpens their differences."""
+    names = [*config.candidates, *(str(run.out) for run in trained)]
+    levels = [*(None for _ in config.candidates), *(run.risk.limit for run in trained)]
+    with watched(arena, "Measuring candidates", episodes * len(policies)) as arena:
+        return [
+            Candidate(name, level, arena.play(policy, episodes, stream(config.seed, Stream.SELECTION)))
+            for name, level, policy in zip(names, levels, policies, strict=True)
+        ]
+
+
+def _weigher(
+    config: FlipConfig, arena: Arena, mixture: Callable[[Weights], Mixture]
+) -> Callable[[list[Weights], int], list[Evaluation]]:
+    calls = count()
+    # A candidate may be a mixture whose own weight was fitted under this seed, and must not meet those episodes.
+    own_key = zlib.crc32(b"".join(policy_path(name).read_bytes() for name in config.candidates))
+
+    def weigh(mixtures: list[Weights], episodes: int) -> list[Evaluation]:
+        # A lone member plays as itself, without a coin's overhead.
+        policies = [mixed if len(mixed.members) > 1 else mixed.members[0] for mixed in map(mixture, mixtures)]
+        with watched(arena, "Certifying", episodes * len(policies)) as own:
+            return [own.play(p, episodes, stream(config.seed, Stream.WEIGHING, own_key, next(calls))) for p in policies]
+
+    return weigh
+
+
+def _set_aside(folder: Path) -> None:
+    """Move an earlier mixture into earlier/, so that it is neither lost nor taken for the new one."""
+    if not (folder / "flip.json").exists():
+        for name in MIXTURE_FILES[:3]:
+            (folder / name).unlink(missing_ok=True)  # left by a flip that was cut short
+        return
+    text = (folder / "flip.json").read_bytes()
+    limit = float(json.loads(text)["risk"]["limit"])
+    target = folder / "earlier" / f"limit-{limit:g}-{hashlib.sha256(text).hexdigest()[:6]}"
+    target.mkdir(parents=True, exist_ok=True)
+    for name in MIXTURE_FILES:
+        if (folder / name).exists() and not (target / name).is_dir():
+            (folder / name).replace(target / name)
+
+
+def _summary(result: FlipResult) -> dict[str, Any]:
+    def entry(candidate: Candidate) -> dict[str, Any]:
+        evaluation = candidate.evaluation
+        return {
+            "checkpoint": candidate.checkpoint,
+            "level": candidate.level,
+            "episodes": len(evaluation),
+            "return": as_json(evaluation.returns),
+            "risk": as_json(evaluation.interval(result.risk)),
+        }
+
+    certificate, single = result.certificate, result.best_single
+    return {
+        "task": result.task,
+        "risk": asdict(result.risk),
+        "coin": result.coin,
+        "verdict": result.verdict,
+        "certified": result.certified,
+        "certificate": certificate
+        and {
+            "confidence": 1 - ERROR,
+            "bound": certificate.bound,
+            "episodes": certificate.episodes,
+            "episodes_needed": certificate.needed,
+        },
+        "members": [{"checkpoint": member.checkpoint, "weight": weight} for member, weight in result.members],
+        "validation": result.validation and result.validation.evaluation.summary(),
+        "best_single": single and entry(single),
+        "candidates": [entry(candidate) for candidate in result.candidates],
+        "failed": result.failures,
+    }

@@ -1,0 +1,71 @@
+"""Gymnasium spaces as JSON, so that a saved policy knows what it takes and gives."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from flipsafe.errors import FlipsafeError
+
+
+def describe(space: spaces.Space) -> dict[str, Any]:
+    match space:
+        case spaces.Box():
+            # As text, because JSON has no infinity.
+            low, high = (_compact([str(float(x)) for x in bound.ravel()]) for bound in (space.low, space.high))
+            return {
+                "type": "box",
+                "shape": list(space.shape),
+                "dtype": space.dtype.name,
+                "low": low,
+                "high": high,
+            }
+        case spaces.Discrete():
+            return {"type": "discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {"type": "multi_discrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+        case spaces.MultiBinary():
+            return {"type": "multi_binary", "shape": list(space.shape)}
+        case spaces.Tuple():
+            return {"type": "tuple", "items": [describe(part) for part in space]}
+        case spaces.Dict():
+            return {"type": "dict", "items": [[key, describe(part)] for key, part in space.items()]}
+    raise FlipsafeError(f"The space {space} is not supported.")
+
+
+def rebuild(description: dict[str, Any]) -> Any:
+    match description:
+        case {"type": "box", "shape": shape, "dtype": dtype}:
+            low, high = (np.resize(np.array(description[end], float), shape) for end in ("low", "high"))
+            if np.dtype(dtype).kind != "f":
+                # The largest 64-bit integer has no float of its own.
+                low, high = (bound.clip(-(2.0**62), 2.0**62) for bound in (low, high))
+            return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=np.dtype(dtype).type)
+        case {"type": "discrete", "n": n, "start": start}:
+            return spaces.Discrete(n, start=start)
+        case {"type": "multi_discrete", "n": n, "start": start}:
+            return spaces.MultiDiscrete(n, start=start)
+        case {"type": "multi_binary", "shape": shape}:
+            return spaces.MultiBinary(shape)
+        case {"type": "tuple", "items": items}:
+            return spaces.Tuple([rebuild(part) for part in items])
+        case {"type": "dict", "items": items}:
+            return spaces.Dict([(key, rebuild(part)) for key, part in items])
+    raise ValueError("unknown kind of space")
+
+
+def layout(space: spaces.Space) -> Any:
+    """What two observation spaces must share for one policy to serve both: all but bounds and precision."""
+    if isinstance(space, spaces.Dict):
+        return [(key, layout(part)) for key, part in space.items()]
+    return spaces.flatdim(space)
+
+
+def same_actions(a: spaces.Space, b: spaces.Space) -> bool:
+    if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
+        return a.shape == b.shape and np.allclose([a.low, a.high], [b.low, b.high])
+    return a == b
+
+
+def _compact(values: list[str]) -> list[str]:
+    return values[:1] if len(set(values)) == 1 else values

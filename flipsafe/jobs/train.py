@@ -1,0 +1,164 @@
+"""`flipsafe train`: train one policy, then measure it on fresh episodes."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from flipsafe.algos.batch import Algorithm, Problem
+from flipsafe.algos.neural import NeuralPolicy
+from flipsafe.algos.shield import Shielded
+from flipsafe.conf.schema import TrainConfig
+from flipsafe.envs import catalog
+from flipsafe.envs.base import VecEnv
+from flipsafe.envs.catalog import Task
+from flipsafe.errors import FlipsafeError
+from flipsafe.jobs.calibration import calibrate
+from flipsafe.jobs.checkpoint import POLICY, Checkpoint, check_fit
+from flipsafe.jobs.defaults import Factory, choose_task, default_folder, settle, thread_count
+from flipsafe.jobs.episodes import Arena
+from flipsafe.jobs.evaluate import measure, publish
+from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, stored_config, write_json
+from flipsafe.jobs.seeds import Stream, stream
+from flipsafe.jobs.spaces import describe
+from flipsafe.jobs.trainer import Row, Trainer, saved_state
+from flipsafe.report import console
+from flipsafe.report.findings import PolicyResult
+from flipsafe.risk.measures import Risk, standard_measures
+
+FREE = frozenset({"steps", "episodes", "checkpoints", "device"})  # may change when a run is resumed
+INIT = "init.safetensors"
+FINISHED = "finished.json"
+
+
+def train(config: TrainConfig | None = None, factory: Factory | None = None) -> PolicyResult:
+    """Train, or resume the run in `config.out`. `factory` makes one of the user's own environments."""
+    config, task = prepare(config or TrainConfig(), factory)
+    folder, risk = Path(str(config.out)), config.risk
+    with console.progress("Training", config.steps or 1) as advance:
+        fit(config, task, lambda row: advance(row["steps"] or 0, _status(row, risk)))
+    with claim(folder, config, FREE):
+        arena = Arena(task, standard_measures(risk), thread_count(config))
+        seed = stream(config.seed, Stream.FINAL, int(config.steps or 0))
+        result = measure(Checkpoint.load(folder), str(folder), arena, int(config.episodes or 0), seed, folder)
+        publish(result)
+    return result
+
+
+def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainConfig, Task]:
+    """Check a config and settle its open values, as its folder has them if it is resumed. Writes nothing."""
+    config.check()
+    task = choose_task(config.env, factory)
+    risk = f"{config.risk.name}{config.risk.limit:g}"
+    out = config.out or default_folder(config, task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
+    folder = Path(out).expanduser()
+    old = stored_config(folder) if folder.is_dir() else {}
+    env = config.env
+    repeat = env.action_repeat or old.get("env.action_repeat")
+    init = None if config.init is None else str(config.init)
+    if init and not old:
+        own = Checkpoint.load(init).policy.repeat
+        if config.algo.name == "fixed" and repeat not in (None, own):
+            raise FlipsafeError(f"The init policy holds each action for {own} steps, not env.action_repeat={repeat}.")
+        repeat = repeat or own
+    config = replace(
+        config,
+        out=str(folder),
+        init=init,
+        env=replace(env, action_repeat=repeat, num_envs=env.num_envs or old.get("env.num_envs")),
+        steps=config.steps or old.get("steps"),
+        rollout=config.rollout or old.get("rollout"),
+    )
+    config = settle(config, task)
+    check_folder(folder, config, FREE)
+    config.check()
+    if (config.steps or 0) < old.get("steps", 0):
+        raise FlipsafeError(
+            f"{folder} is a run of steps={old['steps']}, not {config.steps}. Only more can continue it."
+        )
+    return config, task
+
+
+def is_finished(config: TrainConfig) -> bool:
+    marker = Path(str(config.out)) / FINISHED
+    return marker.exists() and json.loads(marker.read_bytes())["steps"] == config.steps
+
+
+def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda row: None) -> None:
+    """Bring the folder of a prepared config to its final policy. Launchers run this for each level of a flip."""
+    if is_finished(config):
+        return
+    folder, threads = Path(str(config.out)), thread_count(config)
+    state = saved_state(folder)
+    init = Checkpoint.load(folder / INIT if (folder / INIT).exists() else config.init) if config.init else None
+    # A task that cannot be restored must not replay the layouts that the run began with.
+    env_seed, learner_seed, rollout_seed = stream(config.seed, Stream.TRAINING, int(state.get("steps", 0))).spawn(3)
+
+    with (
+        closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)) as env,
+        _one_thread_each(),
+    ):
+        algorithm = _build(config, env, init, threads, np.random.default_rng(learner_seed))
+        trainer = Trainer(config, env, algorithm, np.random.default_rng(rollout_seed))
+        with claim(folder, config, FREE):
+            if init:
+                init.save(folder / INIT)
+            if state:
+                trainer.resume(state)
+            trainer.run(tell)
+            final = trainer.checkpoint()
+            if isinstance(final.policy, Shielded):
+                arena = Arena(task, [config.risk], threads)
+                final.policy = calibrate(final.policy, arena, config.risk, int(config.episodes or 0), config.seed)
+            final.save(folder / POLICY)
+            write_json(folder / FINISHED, {"steps": config.steps, "total_cost": trainer.damage})
+
+
+def _build(
+    config: TrainConfig, env: VecEnv, init: Checkpoint | None, threads: int, rng: np.random.Generator
+) -> Algorithm:
+    # Imported late, so that bad input and finished runs do not wait for torch.
+    from flipsafe.algos.build import build_algorithm
+
+    describe(env.observation_space)  # refuses, before any training, a space that could not be saved
+    start = None
+    if init:
+        check_fit(init, env, str(config.env.id))
+        bare = init.policy.policy if isinstance(init.policy, Shielded) else init.policy
+        if not isinstance(bare, NeuralPolicy):
+            raise FlipsafeError(f"init={config.init} is a mixture. Name one of its members instead.")
+        start = bare
+    problem = Problem(
+        env.observation_space,
+        env.action_space,
+        config.risk,
+        config.env.action_repeat or 1,
+        env.horizon,
+        env.safety_inputs,
+        device=config.device,
+        threads=threads,
+    )
+    return build_algorithm(problem, config.algo, rng, config.shield, start)
+
+
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
+    """These matrices are too small to share out, and a product split over threads may round differently."""
+    import torch
+
+    previous = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(previous)
+
+
+def _status(row: Row, risk: Risk) -> str:
+    returns = "-" if row["episode/return"] is None else f"{row['episode/return']:.4g}"
+    return f"return {returns}  risk {risk.format(row['risk/estimate'] or 0)}  limit {risk.format(risk.limit)}"
