@@ -19,9 +19,9 @@ from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episode
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure, task_for, watched
 from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, write_json
+from flipsafe.jobs.publish import publish_flip
 from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.jobs.sweep import plan_runs, train_levels
-from flipsafe.report import console
 from flipsafe.report.findings import Candidate, FlipResult
 from flipsafe.risk.certificate import ERROR, Weights, certify_episode_coin, certify_step_coin
 from flipsafe.risk.evaluation import Evaluation, as_json
@@ -69,7 +69,7 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
             result.validation = measure(checkpoint, str(folder), arena, episodes, seed, folder)
             checkpoint.save(folder / POLICY)
         write_json(folder / "flip.json", _summary(result))
-        console.show_flip(result)
+        publish_flip(result)
     return result
 
 

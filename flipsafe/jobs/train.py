@@ -21,8 +21,9 @@ from flipsafe.jobs.calibration import calibrate
 from flipsafe.jobs.checkpoint import POLICY, Checkpoint, check_fit
 from flipsafe.jobs.defaults import Factory, choose_task, default_folder, settle, thread_count
 from flipsafe.jobs.episodes import Arena
-from flipsafe.jobs.evaluate import measure, publish
+from flipsafe.jobs.evaluate import measure
 from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, stored_config, write_json
+from flipsafe.jobs.publish import publish
 from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.jobs.spaces import describe
 from flipsafe.jobs.trainer import Row, Trainer, saved_state
