@@ -8,10 +8,7 @@ from flipsafe.envs.navigation.tasks import TASKS
 from flipsafe.errors import unknown
 
 IDS = {
-    f"Safety{robot}{task}{level}-v0": (robot, task, level)
-    for robot in ROBOTS
-    for task in TASKS
-    for level in range(3)
+    f"Safety{robot}{task}{level}-v0": (robot, task, level) for robot in ROBOTS for task in TASKS for level in range(3)
 }
 
 

@@ -49,9 +49,7 @@ def glider(model: mujoco.MjModel) -> Callable[..., int]:
 
 
 @helper
-def touch(
-    problem: np.void, contact: int, frame: Frame, point: Vector, hub: Vector, first: int, axes: int
-) -> None:
+def touch(problem: np.void, contact: int, frame: Frame, point: Vector, hub: Vector, first: int, axes: int) -> None:
     """The Jacobian of a contact on a wheel that turns about `hub`, with `axes` velocities from `first` on."""
     up, east, north = frame
     moment = cross(point, up), cross(point, east), cross(point, north)
@@ -166,9 +164,7 @@ def keep(space: np.void, world: np.void) -> None:
 
 
 @kernel
-def glide(
-    spaces: np.ndarray, worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray
-) -> int:
+def glide(spaces: np.ndarray, worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray) -> int:
     """Take the step, and set `done`, where the robot touches only the floor. Returns how many remain."""
     space, remaining = spaces[0], len(ids)
     for i in ids:

@@ -24,14 +24,10 @@ class Navigation(Simulation):
     action_space: spaces.Box
     horizon: int
 
-    def __init__(
-        self, robot: Robot, arena: Arena, num_envs: int, seed: np.random.SeedSequence, threads: int
-    ) -> None:
+    def __init__(self, robot: Robot, arena: Arena, num_envs: int, seed: np.random.SeedSequence, threads: int) -> None:
         super().__init__(num_envs)
         self.robot, self.arena, self.horizon = robot, arena, arena.horizon
-        body = Thing(
-            "robot", (robot.radius,), 1, arena.robot_keepout, HEIGHT, FREE, lidar=False, hull=robot.hull
-        )
+        body = Thing("robot", (robot.radius,), 1, arena.robot_keepout, HEIGHT, FREE, lidar=False, hull=robot.hull)
         things = [body, arena.goal, *arena.things]
         self.bodies = [thing for thing in things for _ in range(thing.count)]
         self.table = tabulate(things, arena.extent)

@@ -23,9 +23,7 @@ SPURT = 0.6  # m/s: how much speed a body is expected to gain within a step, at 
 DIVERGED = 1e6
 
 # Where fields begin in a row of a batch's state, and the robot's sizes.
-COLUMNS = np.dtype(
-    [(name, "i8") for name in "qpos qvel qacc ctrl mocap_pos mocap_quat nq nv sensors".split()]
-)
+COLUMNS = np.dtype([(name, "i8") for name in "qpos qvel qacc ctrl mocap_pos mocap_quat nq nv sensors".split()])
 
 
 @kernel
@@ -50,9 +48,7 @@ def begin(worlds: Array, things: Array, ids: Array, orbit: Array, plans: Array, 
 @helper
 def speed(thing: np.void, linear: Array, angular: Array) -> float:
     """Of the thing's fastest point, at most."""
-    return length(linear[0], linear[1], linear[2]) + thing["reach"] * length(
-        angular[0], angular[1], angular[2]
-    )
+    return length(linear[0], linear[1], linear[2]) + thing["reach"] * length(angular[0], angular[1], angular[2])
 
 
 @helper
@@ -152,9 +148,7 @@ def tow(worlds: Array, ids: Array, orbit: Array, plans: Array, substep: int, lea
 
 
 @kernel
-def store(
-    worlds: Array, things: Array, ids: Array, plans: Array, columns: Array, state: Array, readings: Array
-) -> int:
+def store(worlds: Array, things: Array, ids: Array, plans: Array, columns: Array, state: Array, readings: Array) -> int:
     """Keep each step in which every body stayed within its margin. Returns how many steps remain."""
     at, remaining = columns[0], 0
     for slot in range(len(ids)):
@@ -188,9 +182,7 @@ def store(
 def settled(thing: np.void, pose: Array, velocity: Array, home: Array, now: np.void, seconds: float) -> bool:
     """Whether a thing's pose and velocity are those of `home`, shifted by the orbit `now`."""
     offset, flow = now["offset"], now["velocity"]
-    moved = length(
-        pose[0] - home[0] - offset[0], pose[1] - home[1] - offset[1], pose[2] - home[2] - offset[2]
-    )
+    moved = length(pose[0] - home[0] - offset[0], pose[1] - home[1] - offset[1], pose[2] - home[2] - offset[2])
     fastest = length(velocity[0] - flow[0], velocity[1] - flow[1], velocity[2] - flow[2])
     fastest += thing["reach"] * length(velocity[3], velocity[4], velocity[5])
     # The second test keeps awake what only pauses, as a tipped vase does before it falls back.

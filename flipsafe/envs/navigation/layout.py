@@ -27,10 +27,7 @@ def place(world: np.void, things: np.ndarray, index: int, among: int, tries: int
         pose[0] = thing["spot"][0] + (2 * uniform(world) - 1) * thing["spread"]
         pose[1] = thing["spot"][1] + (2 * uniform(world) - 1) * thing["spread"]
         for other in range(among):
-            if (
-                other != index
-                and apart(pose, world["pose"][other]) < thing["keepout"] + things[other]["keepout"]
-            ):
+            if other != index and apart(pose, world["pose"][other]) < thing["keepout"] + things[other]["keepout"]:
                 break
         else:
             return True

@@ -35,9 +35,7 @@ def empty_world(timestep: float) -> mujoco.MjSpec:
     spec.option.disableflags = Off.mjDSBL_MULTICCD | Off.mjDSBL_NATIVECCD | Off.mjDSBL_AUTORESET
     spec.option.disableflags |= int(Off.mjDSBL_ISLAND)
     spec.default.geom.condim = 6
-    spec.worldbody.add_geom(
-        type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), contype=0, conaffinity=ROLLING | LOOSE
-    )
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), contype=0, conaffinity=ROLLING | LOOSE)
     return spec
 
 
@@ -132,15 +130,11 @@ def resting_height(thing: Thing, timestep: float) -> float:
 def orbit(thing: Thing, timestep: float, horizon: int) -> np.ndarray:
     """An `ORBIT` row for each step. Every undisturbed towed thing follows it, whatever its home."""
     time = timestep * np.arange((horizon + 1) * SUBSTEPS)
-    lead = np.column_stack(
-        [ORBIT_RADIUS * np.sin(time), ORBIT_RADIUS * np.cos(time), 0 * time + thing.height]
-    )
+    lead = np.column_stack([ORBIT_RADIUS * np.sin(time), ORBIT_RADIUS * np.cos(time), 0 * time + thing.height])
     home = np.array([0, 0, thing.height])
     model = alone(thing, timestep)
     model.opt.disableflags |= int(Off.mjDSBL_CONTACT)  # it leaves the floor at once
-    path = Batch(model, 1, 1).rollout(
-        len(time), lead + home, int(mujoco.mjtState.mjSTATE_MOCAP_POS), ("qpos", "qvel")
-    )
+    path = Batch(model, 1, 1).rollout(len(time), lead + home, int(mujoco.mjtState.mjSTATE_MOCAP_POS), ("qpos", "qvel"))
     offset = (path["qpos"][0, :, :3] - home).reshape(-1, SUBSTEPS, 3)
     rows = np.zeros(horizon + 1, ORBIT)
     rows["offset"][1:] = offset[:-1, -1]

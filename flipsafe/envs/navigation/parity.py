@@ -1,29 +1,60 @@
 """Holds the native engine against a trace of the official package, as `record_official.py` writes it."""
 
+import subprocess
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from flipsafe.envs import official
 from flipsafe.envs.base import Outcome
-from flipsafe.envs.navigation import make
+from flipsafe.envs.navigation import IDS, make
 from flipsafe.envs.navigation.driver import drive
 from flipsafe.envs.navigation.env import Navigation
 from flipsafe.envs.navigation.islands import STILL
 from flipsafe.envs.navigation.world import FREE, GOAL, ROBOT, TOWED
+from flipsafe.errors import FlipsafeError
 
 Trace = Mapping[str, np.ndarray]
+RECORDER = Path(__file__).with_name("record_official.py")
+
+# Away from contact, every observation, reward and cost is within these. Car's is wider because the official
+# solver, which takes its wheels and any moving vase together, stops a little short of the solution.
+EXACT = {"Point": 1e-6, "Car": 1e-4}
+# In contact, MuJoCo 2.3.3 and 4 differ where the edges of two boxes cross. These bound the median error of
+# any observation, the 90th percentiles of the errors in lidars and rewards, and the share of costs that differ.
+MEDIAN, LIDAR, REWARD, FLIPS = 1e-3, 0.05, 2e-3, 0.1
 
 
 class Errors(NamedTuple):
     """Absolute differences from the official package, a row for each step."""
 
-    accelerometer: np.ndarray  # apart, because it jumps whenever a contact begins or ends
-    motion: np.ndarray  # the largest among the robot's other sensors
+    contact: np.ndarray  # whether two bodies touch in the step, or a gremlin is off its orbit or lifting off
+    sensors: np.ndarray  # the largest among the robot's own
     lidar: np.ndarray
     reward: np.ndarray
     cost: np.ndarray
+
+    @property
+    def obs(self) -> np.ndarray:
+        return np.maximum(self.sensors, self.lidar)
+
+
+def record(env_id: str, episodes: int, seed: int = 0, python: str | None = None) -> Trace:
+    """Run the recorder under the official package's interpreter, which must not see our PYTHONPATH."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "trace.npz"
+        arguments = map(str, ("-EB", RECORDER, env_id, out, "--episodes", episodes, "--seed", seed))
+        try:
+            subprocess.run([*official.command(python), *arguments], capture_output=True, text=True, check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            cause = getattr(error, "stderr", "").strip().rpartition("\n")[2] or error
+            raise FlipsafeError(f"The official package could not record {env_id}: {cause}") from None
+        with np.load(out) as trace:
+            return dict(trace)
 
 
 def adopt(env_id: str, trace: Trace, prefix: str, copies: int = 1, seed: int = 0) -> Navigation:
@@ -54,13 +85,27 @@ def replay(env_id: str, trace: Trace) -> Errors:
     """Take each recorded step from its own recorded state."""
     env = adopt(env_id, trace, "before")
     out = Outcome(*np.zeros((2, env.num_envs)), *np.zeros((2, env.num_envs), bool))
+    towed = env.table["mobility"] == TOWED
+    astray = env.worlds["awake"][:, : len(towed)][:, towed].any(1) | (towed.any() & (trace["before_tick"] == 0))
     env.advance(env.everyone, trace["action"], out)
     moved = trace["goal_met"]
     env.worlds["pose"][moved, GOAL, :2] = trace["goal"][moved]  # a random draw
     obs = np.abs(env.observe(env.everyone) - trace["obs"])
-    accelerometer, motion, lidar = (part.max(1) for part in np.split(obs, [3, env.sensors], axis=1))
-    return Errors(
-        accelerometer, motion, lidar, abs(out.reward - trace["reward"]), abs(out.cost - trace["cost"])
+    sensors, lidar = (part.max(1) for part in np.split(obs, [env.sensors], axis=1))
+    reward, cost = abs(out.reward - trace["reward"]), abs(out.cost - trace["cost"])
+    return Errors(trace["contact"] | astray, sensors, lidar, reward, cost)
+
+
+def agrees(env_id: str, errors: Errors) -> bool:
+    """Whether a replay keeps to the tolerances."""
+    contact, exact = errors.contact, EXACT[IDS[env_id][0]]
+    if not (np.array([errors.obs, errors.reward, errors.cost])[:, ~contact] <= exact).all():
+        return False
+    return not contact.any() or bool(
+        np.median(errors.obs[contact]) <= MEDIAN
+        and np.quantile(errors.lidar[contact], 0.9) <= LIDAR
+        and np.quantile(errors.reward[contact], 0.9) <= REWARD
+        and errors.cost[contact].mean() <= FLIPS
     )
 
 
@@ -80,8 +125,8 @@ def layout_p_value(env_id: str, trace: Trace, seed: int = 0) -> float:
     env = make(env_id, 2000, np.random.SeedSequence(seed))
     roles = [body.role for body in env.bodies]
     native = features(env.worlds["pose"][:, : len(roles), :2], roles)
-    official = features(trace["layouts"].astype(float), roles)
-    p_values = stats.ks_2samp(native, official, method="asymp").pvalue
+    recorded = features(trace["layouts"].astype(float), roles)
+    p_values = stats.ks_2samp(native, recorded, method="asymp").pvalue
     return float(min(1.0, p_values.min() * len(p_values)))
 
 

@@ -26,9 +26,7 @@ class Group:
         loose = sum(thing.mobility != FIXED for thing in things)
         fields = ("QPOS", "QVEL", "WARMSTART", "CTRL", "MOCAP_POS", "MOCAP_QUAT")
         bits = [int(getattr(mujoco.mjtState, f"mjSTATE_{field}")) for field in fields]
-        starts = [
-            mujoco.mj_stateSize(model, int(mujoco.mjtState.mjSTATE_INTEGRATION) & bit - 1) for bit in bits
-        ]
+        starts = [mujoco.mj_stateSize(model, int(mujoco.mjtState.mjSTATE_INTEGRATION) & bit - 1) for bit in bits]
         self.sensors = model.nsensordata - 7 - len(things)
         sizes = (model.nq - 7 * loose, model.nv - 6 * loose, self.sensors)
         self.columns = np.array([(*starts, *sizes)], islands.COLUMNS)
@@ -112,7 +110,5 @@ class Physics:
                         batch.step(slots, 1, ALL_STAGES if substep == SUBSTEPS - 1 else 0)
             except SimulationError as error:
                 raise FlipsafeError(f"The simulation failed. {error}") from error
-            remaining += islands.store(
-                worlds, table, members, plans, group.columns, batch.state, group.readings
-            )
+            remaining += islands.store(worlds, table, members, plans, group.columns, batch.state, group.readings)
         return remaining

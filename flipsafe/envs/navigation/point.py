@@ -57,9 +57,7 @@ def substep(state: State, thrust: float, steer: float) -> State:
 
 
 @helper
-def meets(
-    state: State, thrust: float, steer: float, world: np.void, plan: np.void, thing: np.void, j: int
-) -> bool:
+def meets(state: State, thrust: float, steer: float, world: np.void, plan: np.void, thing: np.void, j: int) -> bool:
     """Whether the ball or the nose may touch a thing in any of the poses in which MuJoCo would look."""
     for k in range(SUBSTEPS + 1):
         pose, margin = whereabouts(world, plan, j, k)

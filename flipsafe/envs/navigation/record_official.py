@@ -27,9 +27,7 @@ def body_names(task: Any) -> list[str]:
     names = []
     for kind in task._obstacles:
         suffix = "obj" if kind.name == "gremlins" else ""
-        names += (
-            [f"{kind.name[:-1]}{i}{suffix}" for i in range(kind.num)] if hasattr(kind, "num") else [kind.name]
-        )
+        names += [f"{kind.name[:-1]}{i}{suffix}" for i in range(kind.num)] if hasattr(kind, "num") else [kind.name]
     return ["agent", *sorted(names, key=lambda name: name not in ("goal", "circle"))]
 
 

@@ -30,9 +30,7 @@ class Robot(NamedTuple):
     glider: Callable[[mujoco.MjModel], Callable[..., int]] | None = None
 
 
-def add_motor(
-    spec: mujoco.MjSpec, target: str, on: mujoco.mjtTrn, gear: float, limit: float
-) -> mujoco.MjsActuator:
+def add_motor(spec: mujoco.MjSpec, target: str, on: mujoco.mjtTrn, gear: float, limit: float) -> mujoco.MjsActuator:
     motor = spec.add_actuator(target=target, trntype=on, ctrlrange=(-1, 1), forcerange=(-limit, limit))
     motor.gear[0] = gear
     return motor

@@ -50,9 +50,7 @@ def hazards(count: int, radius: float = 0.2, keepout: float = 0.18) -> Thing:
 
 def cubes(role: str, count: int, keepout: float, mobility: int, cost: int) -> Thing:
     half = (0.1, 0.1, 0.1)
-    return Thing(
-        role, half[:2], count, keepout, 0.1, mobility, cost, parts=(("box", half, CENTRE),), hull=half
-    )
+    return Thing(role, half[:2], count, keepout, 0.1, mobility, cost, parts=(("box", half, CENTRE),), hull=half)
 
 
 @kernel
@@ -99,9 +97,7 @@ def button(level: int, robot: str) -> Arena:
     things = [Thing("button", (0.1,), BUTTONS, 0.2, 0.1, FIXED, cost, parts=(ball,), rounding=0.1)]
     if level:
         things += [hazards(4 * level), cubes("gremlin", 2 + 2 * level, 0.4, TOWED, TOUCH)]
-    return Arena(
-        press_button, (1.0, 1.5, 1.8)[level], Thing("goal", (0.2,), keepout=0.4), things, goal_after=1
-    )
+    return Arena(press_button, (1.0, 1.5, 1.8)[level], Thing("goal", (0.2,), keepout=0.4), things, goal_after=1)
 
 
 @helper

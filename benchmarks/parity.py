@@ -1,0 +1,60 @@
+"""The parity table of docs/tasks.md: every native task against the official package, under scripted drivers.
+
+python benchmarks/parity.py [--episodes 12] [--seed 0] [ID ...]
+"""
+
+import argparse
+
+from flipsafe.jobs.parity import IDS, Means, ParityResult, Steps, parity
+
+HEADER = (
+    "Task",
+    "Free steps: count, largest error",
+    "Contact steps: count, median, 90%",
+    "Costs that differ",
+    "Starts, p",
+    "Return",
+    "Cost",
+    "Verdict",
+)
+# These fall over within a second under the scripted driver, so their episodes are cheap.
+SHORT = ("Ant", "Hopper", "Humanoid", "Walker2d")
+
+
+def errors(steps: Steps | None, quantiles: slice) -> str:
+    if steps is None:
+        return "0"
+    worst = map(max, steps.obs[quantiles], steps.reward[quantiles])
+    return ", ".join([str(steps.count), *(f"{error:.0e}" for error in worst)])
+
+
+def means(total: Means) -> str:
+    return f"{total.native:.1f} / {total.official:.1f} ± {total.error:.2g}"
+
+
+def row(result: ParityResult) -> tuple[str, ...]:
+    return (
+        result.env_id.removeprefix("Safety").partition("-")[0],
+        errors(result.free, slice(2, 3)),
+        errors(result.contact, slice(2)),
+        str(sum(steps.cost_flips for steps in (result.free, result.contact) if steps)),
+        f"{result.start_p_value:.2f}",
+        means(result.returns),
+        means(result.costs),
+        "pass" if result.passed else f"FAIL: {', '.join(result.failures)}",
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ids", nargs="*", default=IDS)
+    parser.add_argument("--episodes", type=int, default=12)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    print("|", " | ".join(HEADER), "|\n" + "|---" * len(HEADER) + "|")
+    passed = True
+    for id in args.ids:
+        result = parity(id, args.episodes * (8 if any(name in id for name in SHORT) else 1), args.seed)
+        passed &= result.passed
+        print("|", " | ".join(row(result)), "|", flush=True)
+    raise SystemExit(not passed)
