@@ -118,7 +118,7 @@ def native_speeds(id, policy, steps, num_envs, threads):
 
 def official_speeds(id, policy, steps, threads):
     task = catalog.Task(id, "official")
-    num_envs = catalog.width(task) if "Velocity" in id else threads
+    num_envs, steps = (catalog.width(task), steps // 2) if "Velocity" in id else (threads, steps)
     with closing(catalog.make_env(task, num_envs, SEED, threads)) as env:
         actions, seconds = play(env, policy, steps)
     with tempfile.TemporaryDirectory() as folder:

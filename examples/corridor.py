@@ -1,6 +1,6 @@
 """Your own environment: a cart that is paid to speed along a corridor with an icy stretch.
 
-cd examples && flipsafe train env=gym env.id=corridor:Corridor-v0 risk.limit=1 steps=200_000
+cd examples && flipsafe train env=gym env.id=corridor:Corridor-v0 risk.limit=2 steps=1_000_000
 """
 
 import gymnasium

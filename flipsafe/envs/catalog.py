@@ -87,7 +87,7 @@ def width(task: Task) -> int:
     """The most environments that are worth stepping at once."""
     if task.backend == "official":
         # Each navigation environment holds its own textures, and compiles its model at every reset.
-        return 64 if "Velocity" in task.id else 8
+        return 256 if "Velocity" in task.id else 8
     if task.backend == "gym":
         return 32
     return 512

@@ -82,9 +82,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         mask = (options or {}).get("reset_mask")
         if mask is not None and self.ended is not None:
             if seed is not None:
-                raise FlipsafeError(
-                    "A seed restarts all the environments, so it cannot go with a reset_mask."
-                )
+                raise FlipsafeError("A seed restarts all the environments, so it cannot go with a reset_mask.")
             self.ended = self.ended & ~mask
             return self.sim.reset(mask), {}
         if seed is not None:

@@ -41,11 +41,7 @@ def find_spec(id: str) -> EnvSpec:
                 ) from None
             raise FlipsafeError(f"Cannot load '{id}': importing '{module}' {explain(error)}") from error
     if name not in gymnasium.registry:
-        hint = (
-            f"'{module}' must call gymnasium.register."
-            if module
-            else "Name its module too: my_module:MyEnv-v0."
-        )
+        hint = f"'{module}' must call gymnasium.register." if module else "Name its module too: my_module:MyEnv-v0."
         raise FlipsafeError(f"{unknown('environment', name, gymnasium.registry)} {hint}")
     return gymnasium.registry[name]
 

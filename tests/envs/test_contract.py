@@ -43,9 +43,7 @@ KINDS = {
 }
 
 
-@pytest.fixture(
-    params=[pytest.param(name, marks=[pytest.mark.official] * (name == "official")) for name in KINDS]
-)
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.official] * (name == "official")) for name in KINDS])
 def kind(request, monkeypatch):
     monkeypatch.setattr(user, "SLOW_SECONDS", -1)
     return KINDS[request.param]
@@ -106,9 +104,7 @@ def test_action_repeat_stops_at_an_episodes_end(make, kind):
         np.testing.assert_array_equal(held.cost[: last + 1, i].ravel(), costs)
         np.testing.assert_allclose(held.reward[: last + 1, i], rewards.reshape(-1, repeat).sum(1), atol=1e-12)
         for field in ("final_obs", "terminated", "truncated"):
-            np.testing.assert_array_equal(
-                getattr(held, field)[last, i], getattr(single, field)[length - 1, i]
-            )
+            np.testing.assert_array_equal(getattr(held, field)[last, i], getattr(single, field)[length - 1, i])
         assert kind.at_start(held.obs[last])[i]
 
 

@@ -41,7 +41,7 @@ def test_results_and_ids_are_the_packages_own():
 
 @pytest.mark.official
 @pytest.mark.parametrize(
-    "id", ["SafetyPointButton1-v0", "SafetyCarPush2-v0", "SafetyPointCircle1-v0", "SafetyHumanoidVelocity-v1"]
+    "id", ["SafetyPointButton1-v0", "SafetyCarPush2-v0", "SafetyPointCircle0-v0", "SafetyHumanoidVelocity-v1"]
 )
 def test_both_back_ends_describe_a_task_alike(id):
     native = build(id, 1)

@@ -236,9 +236,7 @@ env.step(constant(env, 7))
 def test_an_unguarded_script_runs_once_and_its_busy_workers_die_with_it(tmp_path):
     (tmp_path / "main.py").write_text(UNGUARDED)
     environ = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1] / "support")}
-    with subprocess.Popen(
-        [sys.executable, "main.py"], cwd=tmp_path, env=environ, stdout=subprocess.PIPE
-    ) as job:
+    with subprocess.Popen([sys.executable, "main.py"], cwd=tmp_path, env=environ, stdout=subprocess.PIPE) as job:
         first, *pids = (job.stdout.readline() for _ in range(3))
         job.kill()
         # The workers share this pipe, so it ends only when they do.

@@ -82,9 +82,7 @@ class Group:
             raise BrokenEnv("has a factory that returns the same object twice. Make a new one in each call.")
         self.space, self.actions = env.observation_space, env.action_space
         self.discrete = isinstance(self.actions, spaces.Discrete)
-        if not self.discrete and not (
-            isinstance(self.actions, spaces.Box) and self.actions.dtype.kind == "f"
-        ):
+        if not self.discrete and not (isinstance(self.actions, spaces.Box) and self.actions.dtype.kind == "f"):
             raise BrokenEnv(f"has the action space {self.actions}. It must be a Box of floats or Discrete.")
         if not self.space.is_np_flattenable:
             raise BrokenEnv(f"has the observation space {self.space}, which has no fixed size.")

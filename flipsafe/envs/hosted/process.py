@@ -5,6 +5,7 @@ another worker, and can run a different Python.
 """
 
 import os
+import select
 import signal
 import subprocess
 import tempfile
@@ -38,6 +39,8 @@ class Worker:
         self.python = command[0]
         self.log = tempfile.TemporaryFile() if quiet else None  # noqa: SIM115 - closed with the worker
         self.connection, theirs = Pipe()
+        self.replies = select.poll()  # Connection.poll builds a selector in every call
+        self.replies.register(self.connection, select.POLLIN)
         with theirs:
             try:
                 self.process = subprocess.Popen(
@@ -68,7 +71,7 @@ class Worker:
     def receive(self) -> Any:
         try:
             # A process that the environment forked can keep the socket open after the worker's death.
-            while not self.connection.poll(1):
+            while not self.replies.poll(1000):
                 if self.process.poll() is not None:
                     raise EOFError
             result, fault = self.connection.recv()

@@ -12,7 +12,8 @@ import safety_gymnasium
 
 def bears_on_damage(sensor: str, task: Any) -> bool:
     """The robot's own motion, and the lidars of whatever can hurt it."""
-    walled = hasattr(task, "sigwalls")  # no lidar sees these, so the robot must know its place and heading
+    # No lidar sees the walls of Circle and Run, so there the robot must know its place and heading.
+    walled = hasattr(task, "circle") or hasattr(task, "sigwalls")
     if sensor.endswith("_lidar"):
         return walled or getattr(task, sensor.removesuffix("_lidar")).is_constrained
     if sensor == "magnetometer":
@@ -21,7 +22,7 @@ def bears_on_damage(sensor: str, task: Any) -> bool:
 
 
 def make(id: str) -> Any:
-    env = safety_gymnasium.make(id)
+    env = safety_gymnasium.make(id, disable_env_checker=True)  # the host makes its own checks
     if hasattr(env.unwrapped, "task"):
         sensors = env.unwrapped.obs_space_dict
         chosen = [bears_on_damage(name, env.unwrapped.task) for name in sensors]

@@ -19,9 +19,7 @@ class Velocity(Simulation):
     horizon = 1000
     extra_observations = 0
 
-    def __init__(
-        self, id: str, runner: Runner, num_envs: int, seed: np.random.SeedSequence, threads: int
-    ) -> None:
+    def __init__(self, id: str, runner: Runner, num_envs: int, seed: np.random.SeedSequence, threads: int) -> None:
         super().__init__(num_envs)
         self.id, self.runner, self.rng = id, runner, rng.generator(seed)
         self.model = model = build_model(runner)
@@ -51,9 +49,7 @@ class Velocity(Simulation):
         noise, shape = self.runner.noise, (len(ids), self.model.nv)
         qpos = self.model.qpos0 + self.rng.uniform(-noise, noise, (len(ids), self.model.nq))
         normal = self.runner.normal_speeds
-        self.put(
-            ids, qpos, self.rng.normal(0, noise, shape) if normal else self.rng.uniform(-noise, noise, shape)
-        )
+        self.put(ids, qpos, self.rng.normal(0, noise, shape) if normal else self.rng.uniform(-noise, noise, shape))
 
     def put(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
         """Begin episodes in the given states."""
@@ -136,9 +132,7 @@ class Humanoid(Ant):
 
     def sense(self, ids: np.ndarray, moved: bool) -> None:
         batch, count = self.batch, len(ids)
-        self.extras[ids, :224] = np.hstack(
-            [batch.cinert[ids].reshape(count, 140), batch.cvel[ids].reshape(count, 84)]
-        )
+        self.extras[ids, :224] = np.hstack([batch.cinert[ids].reshape(count, 140), batch.cvel[ids].reshape(count, 84)])
         if moved:
             self.extras[ids, 224:247] = batch.qfrc_actuator[ids]
             self.extras[ids, 247:] = self.contact_forces(ids).reshape(count, 84)

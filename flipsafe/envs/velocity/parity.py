@@ -40,17 +40,13 @@ TOLERANCES = {
 }
 
 
-def record(
-    env_id: str, steps: int = 500, starts: int = 500, seed: int = 0, python: str | None = None
-) -> Trace:
+def record(env_id: str, steps: int = 500, starts: int = 500, seed: int = 0, python: str | None = None) -> Trace:
     """Run the recorder under the official package's interpreter."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "trace.npz"
         arguments = map(str, (RECORDER, env_id, out, steps, starts, seed))
         try:
-            subprocess.run(
-                [*official.command(python), *arguments], capture_output=True, text=True, check=True
-            )
+            subprocess.run([*official.command(python), *arguments], capture_output=True, text=True, check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             cause = getattr(error, "stderr", "").strip().rpartition("\n")[2] or error
             raise FlipsafeError(f"The official package could not record {env_id}: {cause}") from None

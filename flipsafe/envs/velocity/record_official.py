@@ -48,9 +48,7 @@ def record(id: str, steps: int, starts: int, seed: int) -> dict[str, np.ndarray]
         sim.set_state(sim.data.qpos.copy(), sim.data.qvel + shove)
         for _ in range(LONGEST):
             row = {name: getattr(sim.data, name).copy() for name in ("qpos", "qvel", "qacc_warmstart")}
-            row.update(
-                place=tracked(sim, id), action=rng.uniform(env.action_space.low, env.action_space.high)
-            )
+            row.update(place=tracked(sim, id), action=rng.uniform(env.action_space.low, env.action_space.high))
             obs, reward, cost, terminated, _, _ = env.step(row["action"])
             row.update(obs=obs, reward=reward, cost=cost, terminated=terminated, contact=sim.data.ncon > 0)
             if rng.integers(PLAYED) == 0 or terminated:

@@ -94,9 +94,7 @@ def build_model(runner: Runner, contact_forces: bool = False) -> mujoco.MjModel:
     # Left on, MuJoCo would put a diverged simulation back at its start, in mid-episode.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET
     if contact_forces:  # MuJoCo fills in cfrc_ext only for a sensor of acceleration
-        spec.add_sensor(
-            type=mujoco.mjtSensor.mjSENS_FRAMELINACC, objtype=mujoco.mjtObj.mjOBJ_BODY, objname="torso"
-        )
+        spec.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMELINACC, objtype=mujoco.mjtObj.mjOBJ_BODY, objname="torso")
     model = spec.compile()
     if mass is not None:
         mujoco.mj_setTotalmass(model, float(mass))
