@@ -30,10 +30,10 @@ Recording = list[Frame]
 
 
 class DangerMap(NamedTuple):
-    """What a barrier makes of one layout, for a robot that moves forward at `speed`."""
+    """What a shield makes of one layout, for a robot that coasts ahead with no budget left."""
 
     scene: Scene
-    x: np.ndarray  # (W,)
-    y: np.ndarray  # (H,)
-    cornered: np.ndarray  # (H, W), the share of headings at which no action is allowed
-    speed: float
+    reach: float  # the map is the square from -reach to reach
+    cornered: dict[float, np.ndarray]  # by speed: (y, x), the share of headings with no action under the threshold
+    threshold: float
+    weight: float  # of the shielded policy in its mixture

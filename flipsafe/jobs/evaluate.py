@@ -17,13 +17,17 @@ from flipsafe.jobs.checkpoint import Checkpoint, check_fit
 from flipsafe.jobs.defaults import Factory, choose_task, default_folder, thread_count
 from flipsafe.jobs.episodes import Arena, Recorder
 from flipsafe.jobs.folder import ALWAYS_FREE, claim, write_bytes, write_json
+from flipsafe.jobs.publish import publish, publish_comparison, read_history, write_report
 from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.report import console
+from flipsafe.report.comparison import Comparison
+from flipsafe.report.danger import danger_map
 from flipsafe.report.findings import PolicyResult
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import standard_measures
 
 RECORDED = 6  # episodes
+MOST_REPORTS = 5  # in a longer list, the runs get no page of their own
 FREE = frozenset({"video"})
 
 
@@ -34,21 +38,31 @@ def evaluate(config: EvaluateConfig, factory: Factory | None = None) -> PolicyRe
     names = [str(name) for name in (config.checkpoint if several else [config.checkpoint])]
     checkpoints = [Checkpoint.load(name) for name in names]
     tasks = [task_for([checkpoint], config.env, factory) for checkpoint in checkpoints]
+    if config.video:
+        for task in {task.id: task for task in tasks}.values():
+            _require_scene(task)
     config = replace(config, checkpoint=names if several else names[0], episodes=int(config.episodes))
     out = config.out or default_folder(config, "evaluation", Path(names[0]).stem, free=FREE | ALWAYS_FREE)
     folder = Path(out).expanduser()
 
     with claim(folder, replace(config, out=str(folder)), FREE):
-        results = []
+        results, reported = [], len(names) <= MOST_REPORTS or config.video
         for index, (name, checkpoint, task) in enumerate(zip(names, checkpoints, tasks, strict=True)):
             measures = standard_measures(checkpoint.risk, config.budget)
             arena = Arena(task, measures, thread_count(config), config.actions == "sampled", config.env.num_envs)
             own = folder / f"{index + 1}-{Path(name).stem}" if several else folder
             own.mkdir(exist_ok=True)
             seed = stream(config.seed, Stream.EVALUATION)
-            results.append(measure(checkpoint, name, arena, int(config.episodes), seed, own))
-            publish(results[-1])
-    return results if several else results[0]
+            result = measure(checkpoint, name, arena, int(config.episodes), seed, own, reported)
+            if not several:
+                publish(result, config.video)
+                return result
+            if reported:
+                write_report(result, config.video)
+            results.append(result)
+        histories = [read_history(Path(name).expanduser()) for name in names]
+        publish_comparison(Comparison(results, histories, folder, reported))
+    return results
 
 
 def task_for(checkpoints: Sequence[Checkpoint], env: EnvConfig, factory: Factory | None) -> Task:
@@ -96,20 +110,34 @@ def watched(arena: Arena, title: str, episodes: int) -> Iterator[Arena]:
 
 
 def measure(
-    checkpoint: Checkpoint, name: str, arena: Arena, episodes: int, seed: np.random.SeedSequence, folder: Path
+    checkpoint: Checkpoint,
+    name: str,
+    arena: Arena,
+    episodes: int,
+    seed: np.random.SeedSequence,
+    folder: Path,
+    pictures: bool = True,
 ) -> PolicyResult:
-    """Play the episodes, and write evaluation.json and episodes.csv."""
-    recorder = Recorder(RECORDED)
+    """Play the episodes, and write evaluation.json and episodes.csv. `pictures` gathers what a report draws."""
+    recorder = Recorder(RECORDED if pictures else 0)
     with watched(arena, "Evaluating", episodes) as arena:
         evaluation = arena.play(checkpoint.policy, episodes, seed, recorder)
     write_bytes(folder / "episodes.csv", _table(evaluation))
     write_json(folder / "evaluation.json", evaluation.summary())
-    return PolicyResult(name, arena.task.id, checkpoint.risk, evaluation, folder, recorder.recordings)
+    danger = danger_map(checkpoint.policy, arena.task) if recorder.recordings else None
+    return PolicyResult(name, arena.task.id, checkpoint.risk, evaluation, folder, recorder.recordings, danger)
 
 
-def publish(result: PolicyResult) -> None:
-    console.show_policy(result)
-    console.show_verdict(result, result.met)
+def _require_scene(task: Task) -> None:
+    if task.backend == "native":
+        with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
+            probe.reset()
+            if probe.scene(0):
+                return
+    raise FlipsafeError(
+        f"video=true needs a view from above, and {task.id} has none on the {task.backend} back end. "
+        "The native navigation tasks and Planning2D-v0 have one."
+    )
 
 
 def _table(evaluation: Evaluation) -> bytes:

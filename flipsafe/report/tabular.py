@@ -10,8 +10,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from flipsafe.algos.tabular import MDP, TablePolicy
 from flipsafe.algos.tabular.examples import MOVES
 from flipsafe.algos.tabular.policy import Episodes
-
-BLUE, ORANGE, GREY, RED, INK = "#0072b2", "#e69f00", "#8a8f98", "#d1495b", "#23272e"
+from flipsafe.report.style import BLUE, GREY, INK, ORANGE, RED, RULE
 
 
 def summary(figures: dict) -> str:
@@ -50,9 +49,7 @@ def chain_plot(played: dict[tuple[float, str], Episodes], budget: int) -> Figure
         names = [name for p, name in played if p == chance]
         for name, colour, shift in zip(names, (BLUE, ORANGE), (-0.21, 0.21), strict=True):
             values = getattr(played[chance, name], field).astype(int)
-            note = (
-                f"{(values > budget).mean():.0%} over" if field == "damage" else f"mean {values.mean():.2f}"
-            )
+            note = f"{(values > budget).mean():.0%} over" if field == "damage" else f"mean {values.mean():.2f}"
             shares = np.bincount(values.clip(max=last), minlength=last + 1) / len(values)
             axes.bar(np.arange(last + 1) + shift, shares, 0.42, color=colour, label=f"{name}: {note}")
         if field == "damage":
@@ -153,4 +150,4 @@ def _style(axes: Axes, title: str, x: str = "", y: str = "") -> None:
         return
     axes.set(xlabel=x, ylabel=y, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#e6e8eb")
+    axes.grid(axis="y", color=RULE)

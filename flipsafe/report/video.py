@@ -1,0 +1,80 @@
+"""Recorded episodes, side by side, as an H.264 video. It is drawn in memory, with no display and no OpenGL."""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+
+import av
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from flipsafe.report.style import finish, themed
+from flipsafe.report.topdown import MARKS, Track, draw, episode_boards, outline
+from flipsafe.scene import Recording
+
+MOST_FRAMES = 250  # a longer episode skips decisions; their marks still appear
+SECONDS = 20  # that so many frames last
+SLOWEST = 8  # frames a second
+DPI = 100
+
+
+def film(recordings: Sequence[Recording]) -> bytes:
+    """The content of an MP4 file."""
+    tracks = [Track(recording) for recording in recordings]
+    longest = max(len(track.xy) for track in tracks)
+    moments = [*range(0, longest, math.ceil(longest / MOST_FRAMES)), longest]
+    file = io.BytesIO()
+    with themed(), av.open(file, "w", format="mp4") as container:
+        rate = max(math.ceil(len(moments) / SECONDS), SLOWEST)
+        stream = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "22"})
+        stream.pix_fmt = "yuv420p"  # the one format that every player knows; it needs even sides
+        for index, pixels in enumerate(_frames(tracks, moments)):
+            if not index:
+                stream.height, stream.width = (side // 2 * 2 for side in pixels.shape[:2])
+            frame = av.VideoFrame.from_numpy_buffer(pixels[: stream.height, : stream.width], format="rgba")
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return file.getvalue()
+
+
+class _Panel:
+    """One episode. What never moves is left to the background."""
+
+    def __init__(self, board: Axes, track: Track) -> None:
+        first = track.scenes[0]
+        self.board, self.track = board, track
+        self.moving = [i for i in range(1, len(first)) if any(scene[i] != first[i] for scene in track.scenes)]
+        draw(board, [first[i] for i in range(1, len(first)) if i not in self.moving])
+        self.moving.append(0)
+        self.shapes = draw(board, [first[i] for i in self.moving])
+        self.lines = [board.plot([], [], **look)[0] for look in MARKS.values()]
+        self.caption = board.text(0, 1.02, "", transform=board.transAxes)
+        self.artists = [*self.lines, self.shapes, self.caption]
+        for artist in self.artists:
+            artist.set_animated(True)
+
+    def show(self, decisions: int) -> None:
+        scene = self.track.scenes[min(decisions, len(self.track.scenes) - 1)]
+        self.shapes.set_verts([outline(scene[i]) for i in self.moving])
+        for line, points in zip(self.lines, self.track.marks(decisions), strict=True):
+            line.set_data(*points.T)
+            line.set_visible(len(points) > 0)
+        self.caption.set_text(self.track.caption(decisions))
+        for artist in self.artists:
+            self.board.draw_artist(artist)
+
+
+def _frames(tracks: Sequence[Track], moments: Sequence[int]) -> Iterator[np.ndarray]:
+    boards = episode_boards("Episodes from above", tracks)
+    figure = finish(boards[0], 10)
+    figure.set_dpi(DPI)
+    panels = [_Panel(board, track) for board, track in zip(boards, tracks, strict=True)]
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
+    for decisions in moments:
+        canvas.restore_region(background)
+        for panel in panels:
+            panel.show(decisions)
+        yield np.asarray(canvas.buffer_rgba())
