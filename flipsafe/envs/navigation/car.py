@@ -6,7 +6,7 @@ constant. The eleven velocities are the chassis's (linear, angular), the two whe
 
 import math
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
@@ -22,6 +22,7 @@ AXLE, CASTER = 0.1, -0.1  # along the chassis's y axis
 RIMS = (-0.155, -0.105, 0.105, 0.155)  # along its x axis
 DRAG, TORQUE = 0.001, 0.02
 BODY = (0.1, 0.175, 0.05)  # half sizes of a box round the chassis and its bumpers
+SHARE = 16  # worlds that are worth another thread
 
 WORKSPACE = np.dtype(
     [
@@ -36,16 +37,25 @@ WORKSPACE = np.dtype(
 Frame = tuple[Vector, Vector, Vector]  # the world's z, x and y axes in the chassis's frame
 
 
-def glider(model: mujoco.MjModel) -> Callable[..., int]:
-    """`glide`, with the masses of the robot in `model`."""
+def glider(model: mujoco.MjModel, threads: int) -> Callable[..., int]:
+    """`glide`, with the masses of the robot in `model`, and the worlds shared among threads."""
     data, mass = mujoco.MjData(model), np.zeros((DOFS, DOFS))
     mujoco.mj_forward(model, data)
     mujoco.mj_fullM(model, data, mass)
-    space = aligned(WORKSPACE)
-    space["problem"]["mass"] = mass
-    space["damped"] = np.linalg.solve(mass + TIMESTEP * np.diag(model.dof_damping), mass)
-    space["inverse_mass"] = model.body_invweight0[-2:, 0]
-    return partial(glide, space)
+    spaces = [aligned(WORKSPACE) for _ in range(threads)]
+    for space in spaces:
+        space["problem"]["mass"] = mass
+        space["damped"] = np.linalg.solve(mass + TIMESTEP * np.diag(model.dof_damping), mass)
+        space["inverse_mass"] = model.body_invweight0[-2:, 0]
+    pool = ThreadPoolExecutor(threads)
+
+    def shared(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray) -> int:
+        count = min(threads, 1 + len(ids) // SHARE)
+        parts = np.array_split(ids, count) if count > 1 else [ids]
+        others = [pool.submit(glide, spaces[k], worlds, things, parts[k], plans) for k in range(1, count)]
+        return glide(spaces[0], worlds, things, parts[0], plans) + sum(job.result() for job in others)
+
+    return shared
 
 
 @helper
@@ -67,13 +77,10 @@ def touch(problem: np.void, contact: int, frame: Frame, point: Vector, hub: Vect
 def meet_floor(space: np.void, frame: Frame) -> None:
     """A contact at the lowest point of each wheel's two rims, and one under the caster."""
     problem, up = space["problem"], frame[0]
-    upright = 1 / math.sqrt(up[1] * up[1] + up[2] * up[2])
+    rim = WHEEL / math.sqrt(up[1] * up[1] + up[2] * up[2])
     for contact in range(5):
         if contact < 4:
-            hub, down = (
-                (0.0, AXLE, -WHEEL),
-                (RIMS[contact], -WHEEL * upright * up[1], -WHEEL * upright * up[2]),
-            )
+            hub, down = (0.0, AXLE, -WHEEL), (RIMS[contact], -rim * up[1], -rim * up[2])
         else:
             hub, down = (0.0, CASTER, -WHEEL), (-WHEEL * up[0], -WHEEL * up[1], -WHEEL * up[2])
         x, y, z = down[0], hub[1] + down[1], hub[2] + down[2]

@@ -6,16 +6,7 @@ A thing that rests, or follows its orbit, is asleep: it stays out of MuJoCo unti
 import numpy as np
 
 from flipsafe.envs.navigation.geometry import copy, length, near, travel
-from flipsafe.envs.navigation.world import (
-    FIXED,
-    FREE,
-    GHOST,
-    MOST_THINGS,
-    ROBOT,
-    TOWED,
-    helper,
-    kernel,
-)
+from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, MOST_THINGS, ROBOT, TOWED, helper, kernel
 
 Array = np.ndarray
 STILL = 2e-5  # m/s: a fifth of the speed at which a vase costs
@@ -23,7 +14,8 @@ SPURT = 0.6  # m/s: how much speed a body is expected to gain within a step, at 
 DIVERGED = 1e6
 
 # Where fields begin in a row of a batch's state, and the robot's sizes.
-COLUMNS = np.dtype([(name, "i8") for name in "qpos qvel qacc ctrl mocap_pos mocap_quat nq nv sensors".split()])
+FIELDS = ("qpos", "qvel", "qacc", "ctrl", "mocap_pos", "mocap_quat", "nq", "nv", "sensors")
+COLUMNS = np.dtype([(name, "i8") for name in FIELDS])
 
 
 @kernel

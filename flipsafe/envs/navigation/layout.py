@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from flipsafe.envs.navigation.geometry import apart, copy
-from flipsafe.envs.navigation.world import GOAL, helper, kernel
+from flipsafe.envs.navigation.geometry import apart, copy, near
+from flipsafe.envs.navigation.world import FIXED, FREE, GOAL, helper, kernel
 
 
 @helper
@@ -57,3 +57,9 @@ def lay_out(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, order: np.n
             pose[2] = things[j]["height"]
             pose[3], pose[6] = math.cos(half_angle), math.sin(half_angle)
             copy(pose, 0, world["home"][j], 0, 7)
+        # The keep-outs let a box start partly inside a pillar, which then pushes it out.
+        poses = world["pose"]
+        for a in range(1, len(things)):
+            for b in range(1, a if things[a]["mobility"] == FREE else 0):
+                if things[b]["mobility"] == FIXED and near(things[a], poses[a], things[b], poses[b], 0.0):
+                    world["awake"][a] = True

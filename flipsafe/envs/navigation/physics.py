@@ -1,4 +1,4 @@
-"""Steps worlds: in closed form where the robot has one, and otherwise in the smallest model that will do."""
+"""Steps worlds: in kernels while the robot touches nothing, and otherwise in the smallest model that will do."""
 
 import mujoco
 import numpy as np
@@ -52,8 +52,8 @@ class Physics:
         self.plans = np.zeros(size, PLAN)
         self.members = np.zeros((2 * last.count + 2, size), np.int64)
         self.counts = np.zeros(len(self.members), np.int64)
-        self.groups = {0: Group(robot, [], size, threads)}
-        self.glide = robot.glider(self.groups[0].batch.model) if robot.glider else None
+        self.groups = {0: Group(robot, [], max(size, 256), threads)}  # roomy, since `place` may have many poses
+        self.glide = robot.glider(self.groups[0].batch.model, threads) if robot.glider else None
 
     def group(self, key: int) -> Group:
         if key not in self.groups:
@@ -66,8 +66,8 @@ class Physics:
         group = self.groups[0]
         batch = group.batch
         worlds["qpos"][ids, : qpos.shape[1]], worlds["qvel"][ids, : qvel.shape[1]] = qpos, qvel
-        for start in range(0, len(ids), self.size):
-            part = slice(start, start + self.size)
+        for start in range(0, len(ids), batch.nsim):
+            part = slice(start, start + batch.nsim)
             count = len(ids[part])
             batch.qpos[:count], batch.qvel[:count] = qpos[part], qvel[part]
             batch.ctrl[:count] = batch.qacc_warmstart[:count] = 0

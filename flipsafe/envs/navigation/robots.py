@@ -26,8 +26,8 @@ class Robot(NamedTuple):
     front: float  # the angle from its x axis to its front
     rolls: bool  # whether the floor carries it
     motion: list[int]  # the observations that tell how it moves
-    # Makes, from the robot's model, the kernel that takes the steps that need no MuJoCo; see `point.glide`.
-    glider: Callable[[mujoco.MjModel], Callable[..., int]] | None = None
+    # (the robot's model, threads) -> the kernel for the steps that need no MuJoCo; see `point.glide`.
+    glider: Callable[[mujoco.MjModel, int], Callable[..., int]] | None = None
 
 
 def add_motor(spec: mujoco.MjSpec, target: str, on: mujoco.mjtTrn, gear: float, limit: float) -> mujoco.MjsActuator:
@@ -98,7 +98,7 @@ POINT = Robot(
     front=0.0,
     rolls=False,
     motion=list(range(3, 9)),
-    glider=lambda model: point.glide,
+    glider=lambda model, threads: point.glide,
 )
 CAR = Robot(
     build_car,

@@ -45,7 +45,7 @@ def observe(
     worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, sensors: int, sight: float, out: np.ndarray
 ) -> None:
     """Fill rows of zeros with the robot's sensors and the lidars, which reach as far as `sight`."""
-    # Three passes, so that the costly one in the middle runs on whole vectors.
+    # Three passes, so that the costly one in the middle runs on whole vectors. Unsigned indices spare a check.
     count = len(things)
     xs, ys = np.empty(len(ids) * count), np.empty(len(ids) * count)
     for row in range(len(ids)):
@@ -54,9 +54,9 @@ def observe(
         ahead, left = rotate(q, (1.0, 0.0, 0.0), 1.0), rotate(q, (0.0, 1.0, 0.0), 1.0)
         x, y, dz = pose[ROBOT, 0], pose[ROBOT, 1], -pose[ROBOT, 2]  # it sees the floor below each thing
         for j in range(count):
-            dx, dy, k = pose[j, 0] - x, pose[j, 1] - y, np.uint64(row * count + j)
-            xs[k] = dx * ahead[0] + dy * ahead[1] + dz * ahead[2]
-            ys[k] = dx * left[0] + dy * left[1] + dz * left[2]
+            dx, dy, at = pose[j, 0] - x, pose[j, 1] - y, np.uint64(row * count + j)
+            xs[at] = dx * ahead[0] + dy * ahead[1] + dz * ahead[2]
+            ys[at] = dx * left[0] + dy * left[1] + dz * left[2]
     for k in range(len(xs)):
         xs[k], ys[k] = 1 - length(xs[k], ys[k], 0.0) * (1 / sight), bearing(xs[k], ys[k])
     for row in range(len(ids)):

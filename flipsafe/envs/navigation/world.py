@@ -1,13 +1,14 @@
 """The arrays that hold navigation tasks: a `Thing` describes a body, and a `WORLD` is one environment."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 # Kernels are serial because numba's thread pools fight torch's. The NumPy error model drops division checks.
 kernel = njit(cache=True, nogil=True, error_model="numpy")
-_INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 helper = njit(**_INNER)  # called by kernels only
 inlined = njit(forceinline=True, **_INNER)  # a helper that must become part of a vector loop
 vectorised = njit(fastmath={"reassoc", "contract", "nsz"}, **_INNER)  # a helper whose sums may be reordered

@@ -1,0 +1,221 @@
+"""The engine's short cuts against plain MuJoCo, which simulates every body in every step."""
+
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from flipsafe.envs.navigation import geometry, islands, make, models, physics, sensing
+from flipsafe.envs.navigation.driver import drive
+from flipsafe.envs.navigation.world import FIXED, SUBSTEPS, TOWED, kernel
+from flipsafe.errors import FlipsafeError
+
+
+def start(name, count, seed=0, threads=1):
+    return make(f"Safety{name}-v0", count, np.random.SeedSequence(seed), threads)
+
+
+def solids(env):
+    return [j for j, body in enumerate(env.bodies) if body.parts]
+
+
+def crowd(env, rng):
+    """Put each robot just short of a solid thing, heading for it at speed."""
+    chosen = rng.choice(solids(env), env.num_envs)
+    away = 0.24 + 1.3 * env.table["size"][chosen]
+    heading = rng.uniform(-np.pi, np.pi, env.num_envs)
+    xy = env.worlds["pose"][env.everyone, chosen, :2] - (away * [np.cos(heading), np.sin(heading)]).T
+    qpos, qvel = env.robot.place(xy, heading + rng.normal(0, 0.3, env.num_envs), 0.8)
+    qpos[:, 2] -= 1e-4 * env.robot.rolls  # exactly on the floor, rounding would decide which wheels touch
+    env.physics.place(env.worlds, env.everyone, qpos, qvel)
+
+
+class Plain:
+    """One world in a model of all its bodies."""
+
+    def __init__(self, env):
+        self.env, self.members = env, solids(env)
+        self.model = models.build(env.robot, [env.bodies[j] for j in self.members])
+        self.data = mujoco.MjData(self.model)
+        self.loose = [j for j in self.members if env.bodies[j].mobility != FIXED]
+
+    def load(self, world):
+        model, data, count = self.model, self.data, len(self.loose)
+        mujoco.mj_resetData(model, data)
+        data.qpos = np.r_[world["qpos"][: model.nq - 7 * count], world["pose"][self.loose].ravel()]
+        data.qvel = np.r_[world["qvel"][: model.nv - 6 * count], world["velocity"][self.loose].ravel()]
+        data.time = world["tick"] * SUBSTEPS * model.opt.timestep
+        held = [j for j in self.members if self.env.bodies[j].mobility in (FIXED, TOWED)]
+        self.homes, data.mocap_quat = np.split(world["home"][held], [3], axis=1)
+        self.towed = np.array([self.env.bodies[j].mobility == TOWED for j in held])[:, None]
+
+    def step(self, action):
+        """Returns whether the robot touched a thing in any substep."""
+        data, touched = self.data, False
+        data.ctrl = action
+        for _ in range(SUBSTEPS):
+            data.mocap_pos = self.homes + self.towed * [0.35 * np.sin(data.time), 0.35 * np.cos(data.time), 0.1]
+            mujoco.mj_step(self.model, data)
+            touched |= self.contacts().any()
+        mujoco.mj_forward(self.model, data)
+        return touched or self.contacts().any()
+
+    def contacts(self):
+        return self.data.sensordata[self.env.sensors + 7 :] > 0
+
+    def loose_state(self, array, width):
+        return array[len(array) - width * len(self.loose) :].reshape(-1, width)
+
+
+@pytest.mark.parametrize("robot", ["Point", "Car"])
+@pytest.mark.parametrize("task", ["Goal2", "Button1", "Push2"])
+def test_steps_equal_plain_mujoco_and_kernels_take_none_with_a_contact(robot, task):
+    env, rng = start(robot + task, 10), np.random.default_rng(0)
+    for _ in range(25):  # until the gremlins are under way
+        env.step(np.zeros((10, 2)))
+    crowd(env, rng)
+    plain, errors, contacts, in_kernel = Plain(env), [], 0, 0
+    ahead = (1, 0) if robot == "Point" else (1, 1)
+    for _ in range(30):
+        before, actions = env.worlds.copy(), ahead + rng.normal(0, 0.7, (10, 2))
+        obs = env.step(actions).obs
+        for i in env.everyone:
+            plain.load(before[i])
+            touched = plain.step(actions[i])
+            simulated = env.physics.plans["count"][i] > 0
+            assert simulated or not touched
+            assert (env.worlds["touched"][i, plain.members] == plain.contacts()).all()
+            contacts, in_kernel = contacts + touched, in_kernel + (not simulated)
+            things = env.worlds["pose"][i, plain.loose] - plain.loose_state(plain.data.qpos, 7)
+            errors.append([abs(obs[i, : env.sensors] - plain.data.sensordata[: env.sensors]).max(), abs(things).max()])
+    assert contacts > 15 and in_kernel > 15
+    assert np.median(errors) < 1e-10
+    sensors, things = np.transpose(errors)
+    assert things.max() < 1e-5
+    # MuJoCo finds a box's contact with a pillar by an iteration that rounding can tip.
+    assert np.quantile(sensors, 0.97 if "Push" in task else 1) < 1e-5
+
+
+@pytest.mark.parametrize("robot", ["Point", "Car"])
+def test_the_robots_kernel_equals_mujoco(robot, monkeypatch):
+    env, reference, rng = start(robot + "Circle0", 8), start(robot + "Circle0", 8), np.random.default_rng(0)
+    reference.physics.glide = None
+    env.step(np.zeros((8, 2)))
+    monkeypatch.setattr(env.physics, "simulate", lambda *_: pytest.fail("the kernel gave up"))
+    for _ in range(30):
+        actions = rng.uniform(-1.2, 1.2, (8, 2)) * rng.choice([0.02, 1], (8, 1))  # small ones do not saturate
+        for _ in range(4):
+            reference.restore(env.state())
+            ours, theirs = env.step(actions), reference.step(actions)
+            np.testing.assert_allclose(ours.obs[:, : env.sensors], theirs.obs[:, : env.sensors], atol=1e-6)
+            np.testing.assert_allclose(env.worlds["qpos"], reference.worlds["qpos"], atol=1e-8)
+
+
+def test_sleep_leaves_the_cost_of_a_moving_vase_unchanged():
+    env, rng = start("PointGoal2", 6), np.random.default_rng(0)
+    vase = solids(env)[0]
+    env.worlds["pose"][:, vase, :2] = 10  # where it meets nothing
+    env.worlds["velocity"][:, vase] = rng.normal(size=(6, 6)) * [0.7, 0.7, 0.2, 3, 3, 3]
+    env.worlds["awake"][:, vase] = True
+    before = env.worlds.copy()
+    costs = np.array([env.step(np.zeros((6, 2))).cost[:, 0] for _ in range(70)])
+    assert costs[0].all() and not env.worlds["awake"].any()
+    plain = Plain(env)
+    for i in env.everyone:
+        plain.load(before[i])
+        for cost in costs[:, i]:
+            plain.step((0, 0))
+            speeds = np.linalg.norm(plain.loose_state(plain.data.qvel, 6)[:, :3], axis=1)
+            assert cost == (speeds >= 1e-4).any()
+        rest = plain.loose_state(plain.data.qpos, 7)
+        np.testing.assert_allclose(env.worlds["pose"][i, plain.loose], rest, atol=1e-5)
+
+
+def test_a_box_that_starts_inside_a_pillar_is_pushed_out():
+    env = start("PointPush2", 150)
+    plain, before, pushed = Plain(env), env.worlds.copy(), 0
+    env.step(np.zeros((150, 2)))
+    for i in env.everyone:
+        plain.load(before[i])
+        plain.step((0, 0))
+        box = plain.loose_state(plain.data.qpos, 7)
+        np.testing.assert_allclose(env.worlds["pose"][i, plain.loose], box, atol=1e-8)
+        pushed += abs(box - before["pose"][i, plain.loose]).max() > 1e-4
+    assert pushed
+
+
+def test_a_step_that_outruns_its_margins_is_taken_again(monkeypatch):
+    results = []
+    for slacks in ((1000.0,), (0.0, 1000.0)):
+        monkeypatch.setattr(physics, "SLACKS", slacks)
+        env = start("PointPush0", 4)
+        crowd(env, np.random.default_rng(0))
+        results.append([env.step(np.tile([1.0, 0], (4, 1))).obs for _ in range(20)])
+        assert (env.worlds["pose"] != env.worlds["home"])[:, len(env.table) - 1, :2].any()
+    np.testing.assert_array_equal(*results)
+
+
+@kernel
+def lower_bound(things, poses):
+    return geometry.gap(things[0], poses[0], things[1], poses[1])
+
+
+def test_the_gap_between_hulls_never_exceeds_mujocos_distance():
+    env, rng = start("CarPush2", 1), np.random.default_rng(0)
+    plain, slack = Plain(env), []
+    model, data = plain.model, plain.data
+    model.opt.disableflags = 0  # for the exact convex distance
+    plain.load(env.worlds[0])
+    box, roots = len(env.table) - 1, model.body_rootid[model.geom_bodyid]
+    pairs = [(a, b) for a in np.flatnonzero(roots == 1) for b in np.flatnonzero(roots == model.nbody - 1)]
+    for _ in range(200):
+        poses = np.c_[rng.uniform(-0.4, 0.4, (2, 3)), Rotation.random(2, rng).as_quat()]
+        data.qpos[:7], data.qpos[-7:] = poses
+        mujoco.mj_kinematics(model, data)
+        distance = min(mujoco.mj_geomDistance(model, data, a, b, 10, None) for a, b in pairs)
+        slack.append(max(distance, 0) - lower_bound(env.table[[0, box]], poses))
+    assert min(slack) > -1e-6
+    assert np.median(slack) < 0.1
+
+
+def test_lidar_equals_its_definition():
+    env, rng = start("PointGoal2", 1), np.random.default_rng(0)
+    xy, heading = rng.uniform(-3, 3, (1500, 2)), rng.uniform(-7, 7, 1500)
+    hazards = np.array([complex(shape.x, shape.y) for shape in env.scene(0) if shape.role == "hazard"])
+    seen = (hazards - (xy @ [1, 1j])[:, None]) * np.exp(-1j * heading)[:, None]
+    bins = np.angle(seen) % (2 * np.pi) * sensing.BINS / (2 * np.pi)
+    # A thing fills its own bin, and each neighbour as far as it is near to it.
+    off = np.abs((bins[..., None] - np.arange(16) - 0.5 + 8) % 16 - 8)
+    expected = (np.clip(1.5 - off, 0, 1) * np.maximum(1 - np.abs(seen) / 3, 0)[..., None]).max(1)
+    np.testing.assert_allclose(env.survey(0, xy, heading, 0.0)[:, 28:44], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["PointGoal2", "CarButton1", "PointPush1"])
+def test_restore_and_threads_change_nothing_amid_contacts_and_restarts(name):
+    def run(env, steps):
+        rng, obs, results = np.random.default_rng(1), env.observe(env.everyone), []
+        for _ in range(steps):
+            step = env.step(drive(name, obs, rng), repeat=2)
+            obs = step.obs
+            results.append(np.c_[step.obs, step.final_obs, step.reward, step.cost])
+        return np.array(results)
+
+    env = start(name, 20)
+    crowd(env, np.random.default_rng(0))
+    env.age[::2] = env.horizon - 25
+    run(env, 8)
+    state = env.state()
+    assert state["awake"].any()
+    other = start(name, 20, seed=1, threads=2)
+    other.restore(state)
+    np.testing.assert_array_equal(run(env, 12), run(other, 12))
+    assert (env.age[::2] < env.age[1::2]).all()
+
+
+def test_divergence_is_an_error(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
+    env = start("PointPush0", 2)
+    env.worlds["awake"][1, len(env.table) - 1] = True
+    env.worlds["velocity"][1, len(env.table) - 1, 0] = 10 * islands.DIVERGED
+    with pytest.raises(FlipsafeError, match="diverged"):
+        env.step(np.zeros((2, 2)))
