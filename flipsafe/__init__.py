@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from flipsafe.algos.settings import CPO, PCPO, BarrierConfig, Fixed, PPOLag
+from flipsafe.algos.settings import CPO, PCPO, Assured, BarrierConfig, Fixed, PPOLag
 from flipsafe.conf.schema import EnvConfig, EvaluateConfig, FlipConfig, TrainConfig
 from flipsafe.envs.registration import register
 from flipsafe.errors import FlipsafeError
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from flipsafe.jobs.train import train
 
 __all__ = [
-    "CPO", "PCPO", "BarrierConfig", "Chance", "Cost", "Discounted", "EnvConfig", "EvaluateConfig", "Fixed",
+    "CPO", "PCPO", "Assured", "BarrierConfig", "Chance", "Cost", "Discounted", "EnvConfig", "EvaluateConfig", "Fixed",
     "FlipConfig", "FlipsafeError", "PPOLag", "TrainConfig", "Window", "evaluate", "flip", "load", "train",
 ]  # fmt: skip
 

@@ -34,8 +34,8 @@ class Agent(Stateful):
         self.rng, critic_rng = rng.spawn(2)
         self.actor = Actor(problem, config.hidden, config.initial_std, self.rng)
         clock = int(problem.risk.timed)
-        self.critic = Critic(self.actor.inputs + clock, config, critic_rng, problem.device, problem.threads)
-        self.controller = Controller(problem, config.margin, config.anneal)
+        self.critic = Critic(problem, config, self.actor.inputs + clock, 2, critic_rng)
+        self.controller = Controller(problem, config.margin)
         self.discounts = np.array([config.discount, config.cost_discount], np.float32) ** problem.repeat
 
     def pace(self, progress: float) -> float:
@@ -60,7 +60,8 @@ class Agent(Stateful):
         next_values[batch.ended] = self.critic.values(self._inputs(batch.final_obs, final_spent, final_age))
         next_values[batch.terminated] = 0
         if self.problem.risk.timed:
-            next_values[batch.timed_out, 1] = 0
+            # The critic has a clock, so a time-out is a true end. Reward beyond it would pay for overdrafts.
+            next_values[batch.timed_out] = 0
 
         signals = np.stack([batch.columns["return"], self._charges(batch)], 2, dtype=np.float32)
         trace = self.config.trace**self.problem.repeat
@@ -89,7 +90,14 @@ class Agent(Stateful):
         risk = self.problem.risk
         charges = batch.columns[risk.column]
         if risk.exposure_column:
-            return charges - self.controller.aim * batch.columns[risk.exposure_column]
+            # The gradient of a ratio. With the limit in the estimate's place, staying unsafe would look cheap.
+            return charges - self.controller.estimate.value * batch.columns[risk.exposure_column]
+        cost = batch.columns["cost"]
+        if batch.strain is not None:
+            return charges + self.config.shaping * np.minimum(batch.strain, 2)
+        if self.actor.budget is not None and cost.max() > 0:
+            # An overdraft is too rare to learn from alone, so each cost counts too, as a share of what it takes.
+            return charges + self.config.shaping * cost / (self.actor.budget + cost[cost > 0].mean())
         return charges
 
     def _inputs(self, obs: np.ndarray, spent: np.ndarray, age: np.ndarray) -> Tensor:

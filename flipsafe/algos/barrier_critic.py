@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
 from flipsafe.algos.background import Background
@@ -19,7 +20,9 @@ from flipsafe.state import Arrays, Stateful
 
 LARGEST_BUDGET = 100
 OPTIMISM = -5.0  # the first logit: "everything is unsafe" is a fixed point too, so start far from it
-TARGET_RATE = 0.02
+TARGET_RATE = 0.03
+EDGE = 0.02
+ROUTINE = 0.1  # the share of the other transitions that is kept
 
 
 def barrier_targets(safest_next: Tensor, damage: Tensor, carry: Tensor) -> Tensor:
@@ -44,13 +47,24 @@ class BarrierCritic(Stateful):
         self.moments = Moments(problem, safety_only=True)
         sizes = [self.moments.size, *config.hidden, (self.budget + 1) * len(menu)]
         self.network, self.published = (Network(sizes, rng, problem.device) for _ in range(2))
-        self.network.layers(self.network.flat.detach())[-1][1].fill_(OPTIMISM)
         self.target = self.network.flat.detach().clone()
-        self.published.flat.detach().copy_(self.target)
         self.adam = Adam(self.network.flat)
         self.memory = Reservoir(config.memory, 2 * self.moments.size + 3)
-        self.loss = 0.0
+        self.loss, self.dtype = 0.0, gradient_dtype(problem.device)
         self.background = Background(problem.threads)
+        finite = isinstance(problem.observation_space, spaces.Discrete)
+        self.binary = config.backup == "binary" or (config.backup == "auto" and finite)
+        self.restart()
+
+    def restart(self) -> None:
+        """Believe again that everything is safe."""
+        self.background.wait()
+        flat = self.network.flat.detach()
+        weight, bias = self.network.layers(flat)[-1]
+        weight.zero_()
+        bias.fill_(OPTIMISM)
+        self.target.copy_(flat)
+        self.published.flat.detach().copy_(flat)
 
     def barrier(self) -> Barrier:
         """The barrier as it was when the last batch came, so that acting need not wait for learning."""
@@ -65,10 +79,11 @@ class BarrierCritic(Stateful):
         return metrics
 
     def _learn(self, batch: Batch, pace: float) -> None:
-        fresh = self._transitions(batch)
+        collected = self._transitions(batch)
+        fresh = collected[self._telling(collected) | (self.rng.permutation(len(collected)) < ROUTINE * len(collected))]
         self.memory.add(fresh, self.rng)
         # The newest batch shows where the policy has found the barrier's errors, so all of it is used.
-        replayed = self.memory.sample(round(max(self.config.reuse - 1, 0) * len(fresh)), self.rng)
+        replayed = self.memory.sample(max(round(self.config.reuse * len(collected)) - len(fresh), 0), self.rng)
         rows = torch.from_numpy(np.concatenate([fresh, replayed])).to(self.device)
         losses = [self._descend(part, pace) for (part,) in minibatches([rows], self.config.minibatch, 1, self.rng)]
         self.loss = float(torch.stack(losses).mean())
@@ -86,17 +101,34 @@ class BarrierCritic(Stateful):
         rows[..., -1] = ~batch.terminated
         return torch.from_numpy(rows).half().flatten(0, 1).numpy()
 
+    @torch.no_grad()
+    def _telling(self, transitions: np.ndarray) -> np.ndarray:
+        """Which transitions lie near the barrier's edge, or show damage that it did not foresee."""
+        flags = []
+        for rows in torch.from_numpy(transitions).to(self.device).split(2048):
+            here, there = (self._logits(x).sigmoid() for x in self._inputs(rows))
+            near = (here.amax((1, 2)) > EDGE) | (there.amax((1, 2)) > EDGE) | (rows[:, -2] > 0)
+            flags.append(near & (here.amin((1, 2)) < 1 - EDGE))
+        return torch.cat(flags).numpy(force=True)
+
+    def _inputs(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows[:, :-3].to(self.dtype).chunk(2, 1)
+
+    def _logits(self, inputs: Tensor, flat: Tensor | None = None) -> Tensor:
+        return self.network(inputs, flat).view(len(inputs), self.budget + 1, len(self.menu))
+
     def _descend(self, rows: Tensor, pace: float) -> Tensor:
-        size, shape = self.moments.size, (len(rows), self.budget + 1, len(self.menu))
-        dtype = gradient_dtype(self.device)
-        inputs, following = rows[:, :size].to(dtype), rows[:, size:-3].to(dtype)
+        inputs, following = self._inputs(rows)
         action, damage, goes_on = rows[:, -3:].long().unbind(1)
         with torch.no_grad():
-            # One network picks the safest action and the other rates it, or the minimum would pick errors.
-            safest = self.network(following).view(shape).argmin(2, keepdim=True)
-            ahead = self.network(following, self.target).view(shape).gather(2, safest)[..., 0].sigmoid()
-            targets = barrier_targets(ahead, damage, self.discount * goes_on)
-        logits = self.network(inputs).view(shape).gather(2, action[:, None, None].expand(-1, shape[1], 1))
+            ahead = self._logits(following, self.target).sigmoid()
+            if self.binary:
+                # The exact barrier asks whether damage is possible, not how likely it is.
+                targets = barrier_targets((ahead.amin(2) > self.config.threshold).float(), damage, goes_on)
+            else:
+                shaky = ahead.amin(2).lerp(ahead.mean(2), self.config.caution)
+                targets = barrier_targets(shaky, damage, self.discount * goes_on)
+        logits = self._logits(inputs).gather(2, action[:, None, None].expand(-1, self.budget + 1, 1))
         loss = torch.nn.functional.binary_cross_entropy_with_logits(logits[..., 0], targets)
         self.adam.descend(loss, self.config.lr * pace)
         self.target.lerp_(self.network.flat.detach(), TARGET_RATE)

@@ -30,6 +30,7 @@ class Batch:
     choice: np.ndarray | None  # (T, N, ...), and so on as in `Decision`
     allowed: np.ndarray | None
     overruled: np.ndarray | None
+    strain: np.ndarray | None
 
     @property
     def steps(self) -> int:
@@ -64,3 +65,7 @@ class Algorithm(Stateful, ABC):
     @abstractmethod
     def update(self, batch: Batch, progress: float) -> Metrics:
         """Learn from a batch that `policy()` collected. `progress` runs from 0 to 1 over the training."""
+
+    def warning(self) -> str:
+        """What the user should know about the trained policy, if anything."""
+        return ""

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from flipsafe.algos.assured import AssuredQ
 from flipsafe.algos.barrier_critic import BarrierCritic
 from flipsafe.algos.batch import Algorithm, Problem
 from flipsafe.algos.fixed import FixedPolicy
 from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.ppo_lag import PPOLagrangian
-from flipsafe.algos.settings import CPO, PCPO, AlgoConfig, BarrierConfig, Fixed, PPOLag, ShieldConfig
+from flipsafe.algos.settings import CPO, PCPO, AlgoConfig, Assured, BarrierConfig, Fixed, PPOLag, ShieldConfig
 from flipsafe.algos.shield import action_menu
 from flipsafe.algos.shielding import Shielding
 from flipsafe.algos.steps import cpo_step, pcpo_step
@@ -48,10 +49,12 @@ def build_algorithm(
 
 
 def _bare(problem: Problem, config: AlgoConfig, rng: np.random.Generator, init: NeuralPolicy | None) -> Algorithm:
-    algorithm: PPOLagrangian | TrustRegionUpdate
+    algorithm: AssuredQ | PPOLagrangian | TrustRegionUpdate
     match config:
         case Fixed() if init is not None:
             return FixedPolicy(problem, init)
+        case Assured():
+            algorithm = AssuredQ(problem, config, rng)
         case PPOLag():
             algorithm = PPOLagrangian(problem, config, rng)
         case CPO():

@@ -6,7 +6,7 @@ from flipsafe.algos.batch import Batch, Metrics, Problem
 from flipsafe.state import Stateful
 
 NOISE = 0.12  # the relative error at which the estimate stops averaging over batches
-OPENING = 0.05  # the share of training whose highest risk the aim starts from
+LONGEST_STEP = 0.01  # of the integral, as a share of training
 
 
 class RiskEstimate(Stateful):
@@ -55,40 +55,34 @@ class RiskEstimate(Stateful):
 
 
 class Controller(Stateful):
-    """A PID controller on the relative gap between the risk and an aim (Stooke et al. 2020).
+    """A PID controller on the relative gap between the risk and an aim just under the limit (Stooke et al. 2020).
 
-    The aim falls from the first risks to just under the limit, since a tight limit from the first step
-    teaches a robot to stand still.
+    The gap stays near 2 at the most, however tight the limit. So the first updates still follow the reward, and a
+    robot does not learn to stand still.
     """
 
-    saved = ("estimate", "start", "aim", "integral", "last_error")
+    saved = ("estimate", "integral", "last_error", "progress")
 
-    def __init__(self, problem: Problem, margin: float, anneal: float) -> None:
+    def __init__(self, problem: Problem, margin: float) -> None:
         self.estimate = RiskEstimate(problem)
-        self.goal, self.anneal = problem.risk.limit * (1 - margin), anneal
-        self.start = self.aim = self.goal
-        self.integral = self.last_error = 0.0
+        self.aim = problem.risk.limit * (1 - margin)
+        self.integral = self.last_error = self.progress = self.elapsed = 0.0
 
     def observe(self, batch: Batch, progress: float) -> None:
         self.estimate.update(batch)
-        if progress < OPENING * (self.anneal > 0) and self.estimate.finished < 10_000:
-            self.start = self.aim = max(self.start, self.estimate.value)
-        if progress >= self.anneal or self.start == self.goal:
-            self.aim = self.goal
-        else:
-            end = max(self.goal, self.start / 1000)
-            self.aim = min(self.aim, self.start * (end / self.start) ** (progress / self.anneal))
+        # Progress falls back when a finished run is given more steps.
+        self.elapsed, self.progress = min(max(progress - self.progress, 0), LONGEST_STEP), progress
 
     @property
     def scale(self) -> float:
-        """The risk that counts as an error of 1. It follows the risk, so a limit of 0 needs no special case."""
+        """The risk that counts as a gap of 1. It follows the risk, so a limit of 0 needs no special case."""
         return (self.aim + max(self.estimate.slow, self.aim)) / 2 or 1.0
 
     def steer(self, gain: float, integral_gain: float, most: float, derivative_gain: float = 0.0) -> float:
         """The control signal, whose integral part stays within [0, most]."""
         error = (self.estimate.value - self.aim) / self.scale
         # Only the integral can take each batch's noise: it averages by itself.
-        self.integral += integral_gain * (self.estimate.latest - self.aim) / self.scale
+        self.integral += integral_gain * self.elapsed * (self.estimate.latest - self.aim) / self.scale
         self.integral = min(max(self.integral, 0.0), most)
         rise, self.last_error = max(error - self.last_error, 0.0), error
         return gain * error + self.integral + derivative_gain * rise

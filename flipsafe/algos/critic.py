@@ -1,12 +1,13 @@
-"""One network for the value of reward and the value of risk."""
+"""One network for the values of a state: that of reward, and that of risk."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from flipsafe.algos.background import Background
+from flipsafe.algos.batch import Problem
 from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches
-from flipsafe.algos.settings import OnPolicy
+from flipsafe.algos.settings import Learner
 from flipsafe.state import Arrays, Stateful
 
 MEMORY = 0.9  # of the targets' mean and spread, per batch
@@ -17,12 +18,12 @@ class Critic(Stateful):
 
     saved = ("network", "adam", "rng", "mean", "spread")
 
-    def __init__(self, inputs: int, config: OnPolicy, rng: np.random.Generator, device: str, threads: int) -> None:
-        self.config, self.rng, self.dtype = config, rng, gradient_dtype(device)
-        self.network = Network([inputs, *config.hidden, 2], rng, device)
+    def __init__(self, problem: Problem, config: Learner, inputs: int, values: int, rng: np.random.Generator) -> None:
+        self.config, self.rng, self.dtype = config, rng, gradient_dtype(problem.device)
+        self.network = Network([inputs, *config.hidden, values], rng, problem.device)
         self.adam = Adam(self.network.flat)
-        self.mean, self.spread = torch.zeros(2, 2, device=device)
-        self.background = Background(threads)
+        self.mean, self.spread = torch.zeros(2, values, device=problem.device)
+        self.background = Background(problem.threads)
 
     @torch.no_grad()
     def values(self, inputs: Tensor) -> np.ndarray:

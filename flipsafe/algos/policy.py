@@ -44,6 +44,7 @@ class Decision(NamedTuple):
     choice: np.ndarray | None = None  # what the network drew, before clipping or look-up
     allowed: np.ndarray | None = None  # (N, K), the choices that a shield left open
     overruled: np.ndarray | None = None  # (N,), where a shield changed the action
+    strain: np.ndarray | None = None  # (N,), the barrier's b for the action, as a multiple of the threshold
 
 
 class Policy(ABC):

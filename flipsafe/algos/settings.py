@@ -14,31 +14,43 @@ class AlgoConfig:
 
 
 @dataclass
-class OnPolicy(AlgoConfig):
-    """What PPO-Lagrangian, CPO and PCPO share."""
+class Learner(AlgoConfig):
+    """What every algorithm with a policy network and a critic has."""
 
     hidden: list[int] = field(default_factory=lambda: [96, 96])
     discount: float = 0.99  # per simulator step
-    cost_discount: float = 0.985
     trace: float = 0.98  # GAE's lambda, per simulator step
-    initial_std: float = 0.6
     critic_lr: float = 2e-3
     critic_passes: int = 2
     minibatch: int = 1024
-    decay: bool = True  # shrink the learning rates and the KL radius as training ends
-    margin: float = 0.12  # aim this share below the limit, so that fresh episodes can show it is met
-    anneal: float = 0.15  # the share of training over which the aim falls from the first risk
-    gain: float = 0.5  # on the gap between risk and aim
-    integral_gain: float = 0.03
 
     def check(self) -> None:
         check_hidden("algo.hidden", self.hidden)
-        for key in ("discount", "cost_discount", "trace", "margin", "anneal"):
+        for key in ("discount", "trace"):
             require(f"algo.{key}", getattr(self, key), 0, 1)
-        for key in ("initial_std", "critic_lr", "critic_passes", "minibatch"):
+        for key in ("critic_lr", "critic_passes", "minibatch"):
             require(f"algo.{key}", getattr(self, key), 0, above=True)
-        require("algo.gain", self.gain, 0)
-        require("algo.integral_gain", self.integral_gain, 0)
+
+
+@dataclass
+class OnPolicy(Learner):
+    """What PPO-Lagrangian, CPO and PCPO share."""
+
+    cost_discount: float = 0.985
+    shaping: float = 4.0  # under risk=chance, the weight of each cost beside that of the overdraft
+    initial_std: float = 0.6
+    decay: bool = True  # shrink the learning rates and the KL radius as training ends
+    margin: float = 0.12  # aim this share below the limit, so that fresh episodes can show it is met
+    gain: float = 1.0  # on the gap between risk and aim
+    integral_gain: float = 5.0  # on the gap summed over training, whose length counts as 1
+
+    def check(self) -> None:
+        super().check()
+        for key in ("cost_discount", "margin"):
+            require(f"algo.{key}", getattr(self, key), 0, 1)
+        for key in ("shaping", "gain", "integral_gain"):
+            require(f"algo.{key}", getattr(self, key), 0)
+        require("algo.initial_std", self.initial_std, 0, above=True)
 
 
 @dataclass
@@ -47,7 +59,7 @@ class PPOLag(OnPolicy):
     lr: float = 2e-3
     passes: int = 2
     clip: float = 0.2
-    entropy: float = 0.0
+    entropy: float = 0.02
     derivative_gain: float = 0.0
 
     def check(self) -> None:
@@ -63,7 +75,7 @@ class TrustRegion(OnPolicy):
     """What CPO and PCPO share."""
 
     gain: float = 5.0
-    integral_gain: float = 0.3
+    integral_gain: float = 100.0
     kl: float = 0.02
     damping: float = 0.03
     solver_steps: int = 10
@@ -92,6 +104,23 @@ class PCPO(TrustRegion):
 
 
 @dataclass
+class Assured(Learner):
+    """Deep assured Q-learning. The `shield` group holds the settings of its barrier."""
+
+    name: str = field(init=False, default="assured")
+    trace: float = 0.95
+    lr: float = 1e-3
+    passes: int = 2
+    temperature: float = 0.3  # of the softmax over Q, in units of the targets' spread
+    final_temperature: float = 0.03
+
+    def check(self) -> None:
+        super().check()
+        for key in ("lr", "passes", "temperature", "final_temperature"):
+            require(f"algo.{key}", getattr(self, key), 0, above=True)
+
+
+@dataclass
 class Fixed(AlgoConfig):
     """Leaves the `init` policy as it is, so that only a shield is fitted."""
 
@@ -113,17 +142,24 @@ class BarrierConfig(ShieldConfig):
     discount: float = 0.992  # per simulator step
     threshold: float = 0.02  # while training; the saved one is calibrated to the limit
     anneal: float = 0.3  # the share of training over which the threshold falls from 1
+    backup: str = "auto"  # soft, binary, or auto: binary where the states are finite
+    caution: float = 0.05  # the chance of a random action in the behaviour that the barrier rates
+    explore: float = 0.5  # the first chance of a random action where none is allowed; it falls to 0
     grid: int = 3  # candidate values for each continuous action
     lr: float = 1e-3
     minibatch: int = 1024
-    reuse: float = 4.0  # transitions replayed for each one collected
+    reuse: float = 2.0  # transitions replayed for each one collected
     memory: int = 400_000  # transitions
 
     def check(self) -> None:
         check_hidden("shield.hidden", self.hidden)
         require("shield.discount", self.discount, 0, 1, above=True)
         require("shield.threshold", self.threshold, 0, 1, above=True)
+        require("shield.caution", self.caution, 0, 1)
+        require("shield.explore", self.explore, 0, 1)
         require("shield.anneal", self.anneal, 0, 1)
+        if self.backup not in ("auto", "soft", "binary"):
+            raise unknown("shield.backup", self.backup, ("auto", "soft", "binary"))
         require("shield.grid", self.grid, 2, 256)
         require("shield.memory", self.memory, 1, 50_000_000)
         for key in ("lr", "minibatch", "reuse"):
@@ -137,5 +173,5 @@ def check_hidden(key: str, widths: list[int]) -> None:
         require(key, width, 1, 4096)
 
 
-ALGORITHMS: dict[str, type[AlgoConfig]] = {kind.name: kind for kind in (PPOLag, CPO, PCPO, Fixed)}
+ALGORITHMS: dict[str, type[AlgoConfig]] = {kind.name: kind for kind in (PPOLag, CPO, PCPO, Assured, Fixed)}
 SHIELDS: dict[str, type[ShieldConfig]] = {kind.name: kind for kind in (ShieldConfig, BarrierConfig)}

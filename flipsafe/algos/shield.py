@@ -60,6 +60,7 @@ class Shielded(Policy):
     policy: NeuralPolicy
     barrier: Barrier
     threshold: float
+    explore: float = 0.0  # while training, the chance of a random action where none is allowed
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
@@ -68,9 +69,13 @@ class Shielded(Policy):
     def decide(self, obs: np.ndarray, context: Context) -> Decision:
         danger = self.barrier.danger(obs, self.barrier.left(context.spent))
         allowed = permitted(danger, self.threshold)
+        if self.explore and len(ids := (danger.min(1) > self.threshold).nonzero()[0]):
+            ids = ids[context.rng.random(len(ids)) < self.explore]
+            allowed[ids] = np.arange(allowed.shape[1]) == context.rng.integers(allowed.shape[1], size=(len(ids), 1))
         score = self.policy.rank(obs, context, self.barrier.menu)
         choice = np.where(allowed, score, -np.inf).argmax(1)
-        return Decision(self.barrier.menu[choice], choice, allowed, choice != score.argmax(1))
+        strain = danger[np.arange(len(obs)), choice] / self.threshold
+        return Decision(self.barrier.menu[choice], choice, allowed, choice != score.argmax(1), strain)
 
 
 def permitted(danger: np.ndarray, threshold: float) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from flipsafe.algos.settings import Assured
 from flipsafe.algos.shield import Shielded
+from flipsafe.conf.schema import TrainConfig
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.seeds import Stream, stream
-from flipsafe.risk.measures import Risk
 
 FACTOR = 2.0
 STRICTER, LAXER = 5, 5  # the most steps in each direction
@@ -13,7 +14,7 @@ STRICTER, LAXER = 5, 5  # the most steps in each direction
 ALPHA = 1e-3
 
 
-def calibrate(policy: Shielded, arena: Arena, risk: Risk, episodes: int, seed: int) -> Shielded:
+def calibrate(policy: Shielded, arena: Arena, config: TrainConfig) -> Shielded:
     """Walk from the training threshold: up while that earns more within the limit, or down until within it.
 
     If no threshold is shown to be within the limit, the one with the lowest risk is kept.
@@ -22,13 +23,15 @@ def calibrate(policy: Shielded, arena: Arena, risk: Risk, episodes: int, seed: i
 
     def measure(threshold: float) -> tuple[float, float]:
         shielded = replace(policy, threshold=threshold)
-        evaluation = arena.play(shielded, episodes, stream(seed, Stream.CALIBRATION, len(tried)))
-        tried[threshold] = (max(evaluation.excess_bound(risk, ALPHA), 0), -evaluation.returns.mean)
+        evaluation = arena.play(shielded, int(config.episodes or 0), stream(config.seed, Stream.CALIBRATION, len(tried)))
+        tried[threshold] = (max(evaluation.excess_bound(config.risk, ALPHA), 0), -evaluation.returns.mean)
         return tried[threshold]
 
     threshold = policy.threshold
     best = measure(threshold)
     within = best[0] == 0
+    if within and isinstance(config.algo, Assured):
+        return policy  # it stands for the almost-sure constraint, so it never spends a limit's slack
     for _ in range(LAXER if within else STRICTER):
         threshold = min(threshold * FACTOR, 1.0) if within else threshold / FACTOR
         result = measure(threshold)

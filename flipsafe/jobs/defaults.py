@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from flipsafe.algos.settings import BarrierConfig
+from flipsafe.algos.settings import Assured, BarrierConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
@@ -48,13 +48,17 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     wheeled = built_in and re.match("Safety(Point|Car)", task.id)
     repeat = config.env.action_repeat or (4 if wheeled else 1)
     steps = 10_000_000 if built_in and task.id.startswith("Safety") else 1_000_000
-    steps = int(config.steps or steps * (3 if isinstance(config.shield, BarrierConfig) else 1))
+    shield = config.shield
+    if isinstance(config.algo, Assured) and not isinstance(shield, BarrierConfig):
+        shield = BarrierConfig()
+    steps = int(config.steps or steps * (3 if isinstance(shield, BarrierConfig) else 1))
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
     envs = config.env.num_envs or min(2 ** int(math.log2(batch / SHORTEST_ROLLOUT)), 256, catalog.width(task))
     return replace(
         config,
         env=replace(config.env, id=task.id, backend=task.backend, action_repeat=repeat, num_envs=envs),
+        shield=shield,
         steps=steps,
         rollout=config.rollout or max(batch // envs, 8),
         episodes=int(config.episodes or episodes_for(config.risk, task)),

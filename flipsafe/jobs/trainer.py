@@ -38,7 +38,9 @@ class Trainer(Stateful):
         self.folder, self.total = Path(config.out), int(config.steps)
         self.decisions, self.stride = config.rollout, env.num_envs * config.env.action_repeat
         self.rollout = Rollout(env, [config.risk], rng)
-        self.rollout.stagger()
+        if config.env.backend != "official":
+            # Its resets take a second each, and run side by side only if they fall on one step.
+            self.rollout.stagger()
         self.steps = self.rows = 0
         self.damage = 0.0  # all the cost of training
         self.recent = np.empty((2, 0))  # returns and costs of the last episodes

@@ -14,14 +14,15 @@ from flipsafe.risk.measures import Risk
 from flipsafe.risk.mixing import best_weights
 
 ERROR = 0.05  # the chance that a certificate is wrong
-SLACK = 0.14  # the share of the limit that the width of the bounds may use up
+SLACK = 0.11  # the share of the limit that the width of the bounds may use up
+RESERVE = 0.04  # a share left unused, so that a validation seldom comes out above the limit by chance
 BEYOND_REACH = 10**9  # episodes
 SEARCH_ROUNDS = 6
 BACK_OFF = (1.0, 0.8, 0.0)  # shares of the found weight that the step coin tries to certify, in turn
 
 Weights = dict[int, float]  # by candidate
-# Plays each mixture for a number of episodes that no earlier call has used.
-Measure = Callable[[list[Weights], int], list[Evaluation]]
+# Plays a mixture for a number of episodes that no earlier call has used.
+Measure = Callable[[Weights, int], Evaluation]
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Certificate:
     weights: Weights
     certified: bool
     bound: float  # on the mixture's risk
-    episodes: int  # behind each bound
+    episodes: int  # behind the bound
     needed: int | None = None  # when not certified: how many episodes should do, if any number would
 
 
@@ -53,16 +54,17 @@ def certify_episode_coin(
     chosen = sorted(shortlist)
     alpha = ERROR / len(chosen)
 
-    episodes = _plan(risk, [candidates[i] for i in chosen], alpha, most_episodes)
-    fresh = measure([{i: 1.0} for i in chosen], episodes)
+    plan = _plan(risk, [candidates[i] for i in chosen], alpha, most_episodes)
+    fresh = [measure({i: 1.0}, episodes) for i, episodes in zip(chosen, plan, strict=True)]
     excess = np.array([evaluation.excess_bound(risk, alpha) for evaluation in fresh])
-    weights = best_weights(_returns(fresh), excess)
-    if weights is None:
-        safest = int(excess.argmin())
+    exposure = np.array([evaluation.exposure(risk) for evaluation in fresh])
+    safest = int(excess.argmin())
+    if excess[safest] > 0:
         return _failed(risk, {chosen[safest]: 1.0}, fresh[safest], alpha)
-    exposure = weights @ [evaluation.exposure(risk) for evaluation in fresh]
-    bound = risk.limit + min(float(weights @ excess / exposure), 0)
-    return Certificate({i: float(w) for i, w in zip(chosen, weights, strict=True) if w}, True, bound, episodes)
+    weights = best_weights(_returns(fresh), excess + RESERVE * risk.limit * exposure)
+    weights = np.eye(len(chosen))[safest] if weights is None else weights
+    bound = risk.limit + float(weights @ excess / (weights @ exposure))
+    return Certificate({i: float(w) for i, w in zip(chosen, weights, strict=True) if w}, True, bound, sum(plan))
 
 
 def certify_step_coin(
@@ -88,30 +90,30 @@ def certify_step_coin(
         return {i: w for i, w in ((safe, 1 - weight), (bold, weight)) if w > 0}
 
     alpha = ERROR / len(BACK_OFF)
-    episodes = _plan(risk, [candidates[i] for i in sorted({safe, bold})], alpha, most_episodes)
+    episodes = min(sum(_plan(risk, [candidates[i] for i in sorted({safe, bold})], alpha, most_episodes)), most_episodes)
     weight = 0.0
     if bold != safe:
         # Twice the plan: the bound must pass, not just be narrow.
         episodes = min(2 * episodes, most_episodes)
-        weight = _search(lambda w, n: measure([mixture(w)], n)[0].mean(risk), (1 - SLACK) * risk.limit, episodes // 2)
+        aim = (1 - SLACK - RESERVE) * risk.limit
+        weight = _search(lambda w: measure(mixture(w), max(episodes // 4, FEWEST_EPISODES)).mean(risk), aim)
     for tried in dict.fromkeys(weight * share for share in BACK_OFF):
-        (fresh,) = measure([mixture(tried)], episodes)
+        fresh = measure(mixture(tried), episodes)
         bound = fresh.excess_bound(risk, alpha)
         if bound <= 0:
             return Certificate(mixture(tried), True, risk.limit + bound / fresh.exposure(risk), episodes)
     return _failed(risk, mixture(0.0), fresh, alpha)
 
 
-def _search(risk_at: Callable[[float, int], float], aim: float, episodes: int) -> float:
+def _search(risk_at: Callable[[float], float], aim: float) -> float:
     """The weight at which a noisy, rising risk reaches `aim`, by false position."""
-    few = max(episodes // 2, FEWEST_EPISODES)
-    low, high = (0.0, risk_at(0.0, few)), (1.0, risk_at(1.0, few))
+    low, high = (0.0, risk_at(0.0)), (1.0, risk_at(1.0))
     if low[1] >= aim or high[1] <= aim:
         return float(high[1] <= aim)
     for _ in range(SEARCH_ROUNDS):
         # Keep off the ends, where false position stalls on a curved function.
         weight = low[0] + (high[0] - low[0]) * np.clip((aim - low[1]) / (high[1] - low[1]), 0.15, 0.85)
-        point = (weight, risk_at(weight, few))
+        point = (weight, risk_at(weight))
         low, high = (point, high) if point[1] <= aim else (low, point)
     return float(np.interp(aim, (low[1], high[1]), (low[0], high[0])))
 
@@ -120,35 +122,42 @@ def _returns(evaluations: Sequence[Evaluation]) -> np.ndarray:
     return np.array([evaluation.columns["return"].mean() for evaluation in evaluations])
 
 
-def _plan(risk: Risk, shortlist: Sequence[Evaluation], alpha: float, most_episodes: int) -> int:
-    """How many episodes make the bounds likely to pass, and so narrow that little of the limit is wasted."""
+def _plan(risk: Risk, shortlist: Sequence[Evaluation], alpha: float, most_episodes: int) -> list[int]:
+    """Episodes for each, so that the bounds are likely to pass, and so narrow that little of the limit is wasted."""
     returns = _returns(shortlist)
     excess = np.array([c.excess(risk) for c in shortlist])
     room = SLACK * risk.limit * np.mean([c.exposure(risk) for c in shortlist])
-
-    def enough(episodes: int) -> bool:
-        bound = np.array([c.excess_bound(risk, alpha, episodes) for c in shortlist])
+    plan = [min(max(len(c), FEWEST_EPISODES), most_episodes) for c in shortlist]
+    safest = int(np.argmin([c.excess_bound(risk, alpha) for c in shortlist]))
+    plan[safest] = _needed(risk, shortlist[safest], alpha, plan[safest], most_episodes) or most_episodes
+    if risk.limit == 0:
+        return [min(len(c), most_episodes) for c in shortlist]  # no number would do
+    while True:
+        bound = np.array([c.excess_bound(risk, alpha, n) for c, n in zip(shortlist, plan, strict=True)])
         weights = best_weights(returns, bound)
-        # Fresh episodes may fall a little worse than these.
-        likely = min(c.excess_bound(risk, alpha**3, episodes) for c in shortlist) <= 0
-        if weights is None or not likely:
-            return False
-        limit_binds = bound[returns.argmax()] > 0
-        return not limit_binds or weights @ (bound - excess) <= room
+        if weights is None or bound[returns.argmax()] <= 0:
+            return plan
+        waste = weights * (bound - excess)
+        # More episodes go where each one narrows the mixture's bound the most.
+        use = waste / plan * (np.array(plan) < most_episodes)
+        if waste.sum() <= room or not use.any():
+            return plan
+        plan[use.argmax()] = min(_more(plan[use.argmax()]), most_episodes)
 
-    first = max(min(len(c) for c in shortlist), FEWEST_EPISODES)
-    return _fewest(enough, first, most_episodes) or most_episodes
 
-
-def _fewest(enough: Callable[[int], bool], episodes: int, most: int) -> int | None:
+def _needed(risk: Risk, seen: Evaluation, alpha: float, episodes: int, most: int) -> int | None:
+    """The episodes with which a bound is likely to pass, even if they fall a little worse than those seen."""
     while episodes <= most:
-        if enough(episodes):
+        if seen.excess_bound(risk, alpha**2.5, episodes) <= 0:
             return episodes
-        episodes = int(float(f"{episodes * 1.2:.2g}"))
+        episodes = _more(episodes)
     return None
+
+
+def _more(episodes: int) -> int:
+    return int(float(f"{episodes * 1.2:.2g}"))
 
 
 def _failed(risk: Risk, weights: Weights, fresh: Evaluation, alpha: float) -> Certificate:
     bound = risk.limit + fresh.excess_bound(risk, alpha) / fresh.exposure(risk)
-    needed = _fewest(lambda n: fresh.excess_bound(risk, alpha**3, n) <= 0, len(fresh), BEYOND_REACH)
-    return Certificate(weights, False, bound, len(fresh), needed)
+    return Certificate(weights, False, bound, len(fresh), _needed(risk, fresh, alpha, len(fresh), BEYOND_REACH))

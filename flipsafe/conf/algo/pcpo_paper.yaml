@@ -4,9 +4,9 @@ defaults:
   - _self_
 
 margin: 0.0
-anneal: 0.0
 decay: false
 gain: 1.0
 integral_gain: 0.0
 kl: 0.01
 fisher_samples: 1000000000
+shaping: 0.0

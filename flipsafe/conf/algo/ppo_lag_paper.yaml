@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 margin: 0.0
-anneal: 0.0
 decay: false
 gain: 0.0
+shaping: 0.0
+entropy: 0.0

@@ -1,0 +1,88 @@
+"""The reward half of deep assured Q-learning. `Shielding` adds the barrier B, so that Q = Q_reward + B."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flipsafe.algos.actor import Actor
+from flipsafe.algos.advantages import gae
+from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
+from flipsafe.algos.constraint import RiskEstimate
+from flipsafe.algos.critic import Critic
+from flipsafe.algos.network import Adam, gradient_dtype, minibatches
+from flipsafe.algos.neural import NeuralPolicy
+from flipsafe.algos.settings import Assured
+
+
+class AssuredQ(Algorithm):
+    """Q_reward(s, a) = V(s) + spread * A(s, a), learnt from Peng's Q(lambda) targets.
+
+    The maximum in each target is over the allowed actions alone. The policy is a softmax of A, which cools.
+    """
+
+    saved = ("actor", "critic", "adam", "estimate", "rng", "spread", "temperature")
+
+    def __init__(self, problem: Problem, config: Assured, rng: np.random.Generator) -> None:
+        self.problem, self.config = problem, config
+        self.rng, critic_rng = rng.spawn(2)
+        self.actor = Actor(problem, config.hidden, 1.0, self.rng)
+        self.critic = Critic(problem, config, self.actor.inputs, 1, critic_rng)
+        self.adam = Adam(self.actor.network.flat)
+        self.estimate = RiskEstimate(problem)
+        self.spread = 0.0  # of the targets around V
+        self.temperature = config.temperature
+
+    def policy(self) -> NeuralPolicy:
+        policy = self.actor.policy()
+        policy.network.weights[-1] /= self.temperature
+        policy.network.biases[-1] /= self.temperature
+        return policy
+
+    def update(self, batch: Batch, progress: float) -> Metrics:
+        assert batch.allowed is not None and batch.choice is not None
+        config, device, moments = self.config, self.problem.device, self.actor.moments
+        self.estimate.update(batch)
+        if not moments.count:
+            moments.add(batch.obs)
+        decisions, count = batch.ended.shape
+        # The last decision only ends the targets: what is allowed after it is not known yet.
+        rows = max(decisions - 1, 1) * count
+        obs, spent = batch.obs[:-1].reshape(decisions * count, -1), batch.spent[:-1].ravel()
+        inputs = torch.from_numpy(self.actor.policy().inputs(obs, spent)).to(device)
+        moments.add(batch.obs)
+
+        baseline = self.critic.values(inputs).reshape(decisions, count)
+        best = baseline + self.spread * self._best(inputs, batch.allowed).reshape(decisions, count)
+        targets = torch.from_numpy(self._targets(batch, best).ravel()[:rows]).to(device)
+        residual = targets - torch.from_numpy(baseline.ravel()[:rows]).to(device)
+        keep = 0.95 * (self.spread > 0)
+        self.spread = (keep * self.spread**2 + (1 - keep) * float(residual.square().mean())) ** 0.5
+
+        pace = max(1 - progress, 0.02)
+        self.critic.fit(inputs[:rows], targets[:, None], pace)
+        choice = torch.from_numpy(batch.choice.ravel()[:rows, None]).to(device)
+        columns = [inputs[:rows].to(gradient_dtype(device)), choice, residual / (self.spread or 1)]
+        for x, action, target in minibatches(columns, config.minibatch, config.passes, self.rng):
+            loss = torch.nn.functional.mse_loss(self.actor.network(x).gather(1, action)[:, 0], target)
+            self.adam.descend(loss, config.lr * pace)
+        self.temperature = config.temperature * (config.final_temperature / config.temperature) ** progress
+        return self.estimate.metrics() | {
+            "q/value": float(best.mean()),
+            "q/loss": float(loss.detach()),
+            "q/temperature": self.temperature,
+        }
+
+    @torch.no_grad()
+    def _best(self, inputs: Tensor, allowed: np.ndarray) -> np.ndarray:
+        advantages = torch.cat([self.actor.network(part) for part in inputs.split(2048)]).numpy(force=True)
+        return np.where(allowed.reshape(advantages.shape), advantages, -np.inf).max(1)
+
+    def _targets(self, batch: Batch, best: np.ndarray) -> np.ndarray:
+        """Where the next state's allowed actions are unknown, as after a time-out, the step's own state stands in."""
+        following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
+        discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
+        reward = batch.columns["return"].astype(np.float32)
+        steps = max(len(best) - 1, 1)
+        return (
+            best[:steps] + gae(*(x[:steps] for x in (reward, best, following, batch.ended)), discount, trace)
+        ).astype(np.float32)

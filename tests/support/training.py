@@ -1,0 +1,18 @@
+"""The bare training loop, for tests of the algorithms alone."""
+
+import numpy as np
+
+from flipsafe.algos.batch import Problem
+from flipsafe.algos.build import build_algorithm
+from flipsafe.jobs.rollout import Rollout
+
+
+def learn(env, config, risk, updates, decisions, shield=None, seed=0):
+    """Returns the algorithm, and the rollout to go on playing with."""
+    problem = Problem(env.observation_space, env.action_space, risk, 1, env.horizon, env.safety_inputs)
+    algorithm = build_algorithm(problem, config, np.random.default_rng(seed), shield)
+    rollout = Rollout(env, [risk], np.random.default_rng(seed + 1))
+    rollout.stagger()
+    for update in range(updates):
+        algorithm.update(rollout.collect(algorithm.policy(), decisions), update / updates)
+    return algorithm, rollout
