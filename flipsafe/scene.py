@@ -37,3 +37,8 @@ class DangerMap(NamedTuple):
     cornered: dict[float, np.ndarray]  # by speed: (y, x), the share of headings with no action under the threshold
     threshold: float
     weight: float  # of the shielded policy in its mixture
+
+
+def cell_centres(reach: float, cells: int) -> np.ndarray:
+    """Where the rows and columns of a `DangerMap` lie."""
+    return (2 * np.arange(cells) + 1 - cells) * reach / cells

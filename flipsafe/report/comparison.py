@@ -113,11 +113,11 @@ class Comparison:
 
 
 def spread(interval: Interval, show: Callable[[float], str]) -> str:
-    """A value with its ends in brackets. What is not known is left out."""
+    """A value, and its ends on a second line. What is not known is left out."""
     mean, low, high = interval
     if not math.isfinite(mean):
         return ""
-    return f"{show(mean)} ({show(low)} to {show(high)})" if low < high else show(mean)
+    return f"{show(mean)}\n{show(low)} to {show(high)}" if low < high else show(mean)
 
 
 def _intervals(result: PolicyResult) -> list[Interval]:
@@ -131,7 +131,7 @@ def _cells(intervals: Sequence[Interval], risk: Risk) -> list[str]:
 
 
 def _limit(result: PolicyResult) -> str:
-    return f"{result.risk.label} ≤ {result.risk.format(result.risk.limit)}"
+    return f"{result.risk.format(result.risk.limit)}\n{result.risk.label}"
 
 
 def _verdict(result: PolicyResult) -> str:
@@ -142,9 +142,12 @@ def _label(settings: dict[str, Any], known: Sequence[dict[str, Any]]) -> str:
     """The few settings that best tell these from the others'."""
     if not settings:
         return ""
-    differing = [key for key in settings if any(other.get(key, settings[key]) != settings[key] for other in known)]
-    keys = sorted(differing, key=lambda key: not key.endswith((".name", ".id", ".limit")))[:3] or ["algo.name"]
-    return "flip " * ("levels" in settings) + " ".join(f"{key}={settings.get(key)}" for key in keys)
+    keys = sorted(settings, key=lambda key: not key.endswith((".name", ".id", ".limit")))
+    flip = "levels" in settings
+    peers = [other for other in known if ("levels" in other) == flip]
+    firsts = {next((key for key in keys if other.get(key) != settings[key]), None) for other in peers}
+    shown = [key for key in keys if key in firsts][:3] or ["algo.name"]
+    return "flip " * flip + " ".join(f"{key}={settings.get(key)}" for key in shown)
 
 
 def _inert(text: str) -> str:

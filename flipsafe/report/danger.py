@@ -11,12 +11,12 @@ from flipsafe.algos.policy import Policy
 from flipsafe.algos.shield import Shielded
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
-from flipsafe.scene import DangerMap
+from flipsafe.scene import DangerMap, cell_centres
 
-CELLS = 44  # along each side
-HEADINGS = 6
+CELLS = 48  # along each side
+HEADINGS = 8
 SPEEDS = (0.0, 0.5, 1.0)  # metres a second
-MARGIN = 0.6  # metres, around the outermost thing
+MARGIN = 0.5  # metres, around the outermost thing
 WIDTH = 64  # robots that are placed at once
 
 
@@ -30,7 +30,7 @@ def danger_map(policy: Policy, task: Task) -> DangerMap | None:
         if survey is None or scene is None:
             return None
         reach = MARGIN + max(max(abs(s.x), abs(s.y)) + s.size[0] for s in scene[1:])
-        centres = (2 * np.arange(CELLS) + 1 - CELLS) * reach / CELLS
+        centres = cell_centres(reach, CELLS)
         xy = np.stack(np.meshgrid(centres, centres), -1).reshape(-1, 2)
 
         def cornered(heading: float, speed: float) -> np.ndarray:

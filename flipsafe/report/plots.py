@@ -17,7 +17,9 @@ from flipsafe.risk.measures import Chance, Cost, Risk, Window
 
 BINS = 40
 MOST_NUMBERED = 15  # among more candidates, only the pair and the best single one carry their numbers
+LOG_BEYOND = 12  # times the limit: a frontier that reaches further gets a log scale
 COST_GROUPS = 8
+FARTHEST = 5  # a limit is drawn up to so many times the largest value
 HORIZONS = {3: BLUE, 10: GREEN, 30: PURPLE}
 
 
@@ -43,13 +45,14 @@ def frontier(result: FlipResult) -> Figure:
     y = np.array([c.evaluation.returns for c in candidates])
     _crosses(axes, x, y, GREY, marker="o", ms=5, label="candidate")
     hull = upper_hull(x[:, 0], y[:, 0])
-    axes.plot(x[hull, 0], y[hull, 0], color=INK, lw=1.2, zorder=1.5, label="hull")
+    axes.plot(*_segments(x[hull, 0], y[hull, 0]), color=INK, lw=1.2, zorder=1.5, label="hull")
     axes.axvline(risk.limit, color=RED, ls="--", lw=1.2, label=f"limit, {risk.format(risk.limit)}")
 
     pair = sorted(result.certificate.weights) if result.certificate else []
     if pair:
         label = "chosen pair" if len(pair) == 2 else "chosen"
-        axes.plot(x[pair, 0], y[pair, 0], "o-", color=BLUE, lw=2.2, ms=8, label=label)
+        axes.plot(*_segments(x[pair, 0], y[pair, 0]), color=BLUE, lw=2.2)
+        axes.plot(x[pair, 0], y[pair, 0], "o", color=BLUE, ms=8, label=label)
     best = result.best_single
     single = [index for index, c in enumerate(candidates) if c is best]
     if single:
@@ -58,14 +61,22 @@ def frontier(result: FlipResult) -> Figure:
         fresh = result.validation.evaluation
         point = np.array([fresh.interval(risk)]), np.array([fresh.returns])
         _crosses(axes, *point, ORANGE, marker="*", ms=18, mec=INK, mew=0.7, zorder=5, label="mixture, fresh episodes")
-    for index in range(len(candidates)) if len(candidates) <= MOST_NUMBERED else {*pair, *single}:
-        axes.annotate(str(index + 1), (x[index, 0], y[index, 0]), (8, -16), textcoords="offset points", zorder=6)
 
     axes.margins(0.04, 0.1)
     right = axes.get_xlim()[1]
-    axes.axvspan(risk.limit, right, color=RED, alpha=0.05, lw=0, zorder=0)
+    axes.axvspan(risk.limit, 2 * right, color=RED, alpha=0.05, lw=0, zorder=0)
     axes.set_xlim(-0.025 * right, right)
+    if 0 < LOG_BEYOND * risk.limit < right:  # the choice is made near the limit, which a linear axis would crush
+        linear = 2 * risk.limit
+        axes.set_xscale("symlog", linthresh=linear)
+        ticks = [0, risk.limit]
+        ticks += [t for t in LogLocator(subs=(1, 3), numticks=9).tick_values(linear, right) if linear <= t <= right]
+        axes.set(xticks=ticks, xlim=(-0.1 * linear, 1.1 * right))
+        axes.set_xlabel(f"{risk.label} (log scale beyond {risk.format(linear)})")
+        axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(lambda value, _: risk.format(value))
+    numbered = range(len(candidates)) if len(candidates) <= MOST_NUMBERED else sorted({*pair, *single})
+    _number(axes, {index + 1: (x[index, 0], y[index, 0]) for index in numbered})
     return finish(axes)
 
 
@@ -82,7 +93,9 @@ def costs(evaluation: Evaluation, name: str, single: Candidate | None = None) ->
         axes.stairs(shares[1], edges, color=GREEN, lw=1.4, label="best single policy")
     axes.axvline(samples[0].mean(), color=INK, lw=1.2, label=f"mean, {samples[0].mean():.3g}")
     over = chance.format(evaluation.mean(chance))
-    axes.axvline(parting, color=RED, ls="--", lw=1.2, label=f"{over} over {chance.budget:g}")
+    line = [parting] * 2 if _in_view(parting, edges[-1]) else [np.nan] * 2
+    label = f"{over} over {chance.budget:g}"
+    axes.plot(line, (0, 1), color=RED, ls="--", lw=1.2, transform=axes.get_xaxis_transform(), label=label)
     if 0.6 < shares[0].max() < 1:  # the tail, which is what matters, would not show beside such a bar
         axes.set(yscale="log", ylim=(0.5 / max(map(len, samples)), 1.3), ylabel="share of episodes (log scale)")
         axes.yaxis.set_major_locator(LogLocator(numticks=9))
@@ -94,12 +107,14 @@ def costs(evaluation: Evaluation, name: str, single: Candidate | None = None) ->
 def cost_bins(values: np.ndarray, budget: float) -> tuple[np.ndarray, float]:
     """Edges that cover the values, in step with the line that parts those within the budget from those over it."""
     low, high = min(values.min(), 0), max(values.max(), 0)
-    width, parting = (high - low) / BINS, budget
     if (values == values.round()).all():
         high = max(high, 5)
         width, parting = math.ceil((high - low) / BINS), math.floor(budget) + 0.5
-    first, last = math.ceil((low - parting) / width) - 1, math.floor((high - parting) / width) + 1
-    return parting + width * np.arange(first, last + 1), parting
+        anchor = min(parting, high + 0.5)
+    else:
+        width, parting, anchor = (high - low) / BINS, budget, min(budget, high)
+    first, last = math.ceil((low - anchor) / width) - 1, math.floor((high - anchor) / width) + 1
+    return anchor + width * np.arange(first, last + 1), parting
 
 
 def windows(evaluation: Evaluation | None, name: str, candidates: Sequence[Candidate] = ()) -> Figure:
@@ -131,7 +146,7 @@ def curves(groups: Sequence[Group], metric: str, label: str, risk: Risk | None =
     drawn = [(group, curve) for group in groups if (curve := group.curve(metric))]
     named = len(drawn) <= len(PALETTE) and len(groups) > 1
     title = f"{label[0].upper()}{label[1:]} in training"
-    axes = chart(title, "simulator steps", label, legend_rows=max(named * len(drawn), 1))
+    axes = chart(title, "simulator steps", label, legend_rows=named * len(drawn))
     for index, (group, (steps, values)) in enumerate(drawn):
         colour, mean = PALETTE[index % len(PALETTE)], values.mean(0)
         text = f"{group.number}: {group.label}"
@@ -142,8 +157,10 @@ def curves(groups: Sequence[Group], metric: str, label: str, risk: Risk | None =
         if len(drawn) > len(PALETTE):
             axes.text(steps[-1], mean[-1], f" {group.number}", color=colour, va="center", size=8)
     if risk:
+        top = axes.get_ylim()[1]
         for limit in {group.results[0].risk.limit for group, _ in drawn}:
-            axes.axhline(limit, color=RED, ls="--", lw=1)
+            if _in_view(limit, top):
+                axes.axhline(limit, color=GREY, ls="--", lw=1)
         axes.yaxis.set_major_formatter(lambda value, _: risk.format(value))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return finish(axes, 1)
@@ -152,7 +169,7 @@ def curves(groups: Sequence[Group], metric: str, label: str, risk: Risk | None =
 def _by_cost(evaluation: Evaluation) -> list[Evaluation]:
     """The episodes without cost, and the others in groups of about one size."""
     cost = evaluation.columns["cost"]
-    edges = np.quantile(cost[cost > 0], np.arange(1, COST_GROUPS) / COST_GROUPS) if (cost > 0).any() else []
+    edges = np.quantile(cost[cost > 0] if cost.max() > 0 else [0.0], np.arange(1, COST_GROUPS) / COST_GROUPS)
     group = np.searchsorted([0, *edges], cost)
     return [
         Evaluation({name: column[group == g] for name, column in evaluation.columns.items()}, evaluation.measures)
@@ -169,5 +186,27 @@ def _crosses(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, **marker: An
     axes.plot(x[:, 0], y[:, 0], ls="none", color=colour, **marker)
 
 
-def _percent(value: float, _: int) -> str:
+def _segments(x: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """Many points along a polyline, which must bend on a log scale."""
+    along = np.linspace(0, len(x) - 1, 200 * len(x) - 199)
+    return [np.interp(along, np.arange(len(x)), values) for values in (x, y)]
+
+
+def _number(axes: Axes, points: dict[int, tuple[float, float]]) -> None:
+    """Label the points. Those that lie too near to tell apart share a label."""
+    inches = (axes.transData + axes.figure.dpi_scale_trans.inverted()).transform
+    labels: dict[tuple[float, float], list[str]] = {}
+    for number, point in points.items():
+        place = next((other for other in labels if math.dist(*inches([other, point])) < 0.2), point)
+        labels.setdefault(place, []).append(str(number))
+    for place, numbers in labels.items():
+        axes.annotate(", ".join(numbers), place, (9, -16), textcoords="offset points", zorder=6)
+
+
+def _in_view(level: float, top: float) -> bool:
+    """A limit far above the data would flatten them."""
+    return level <= FARTHEST * top
+
+
+def _percent(value: float, _: float) -> str:
     return f"{100 * value:g}%"

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from flipsafe.report.style import BLUE, FULL, GREEN, GREY, INK, ORANGE, PURPLE, RED, finish, sheet
-from flipsafe.scene import DangerMap, Recording, Scene, Shape
+from flipsafe.scene import DangerMap, Recording, Scene, Shape, cell_centres
 
 FLOOR, CLEAR = "#f5f6f8", "#00000000"
 LOOKS = {  # fill and edge
-    "robot": (INK, "white"),
+    "robot": (INK, INK),
     "goal": (f"{GREEN}40", GREEN),
     "hazard": (f"{BLUE}38", BLUE),
     "vase": ("#bfe6ea", "#3f9aa5"),
@@ -32,6 +31,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "shield intervened": {"color": ORANGE, "ls": "none", "marker": "o", "ms": 3.5, "mew": 0},
     "damage": {"color": RED, "ls": "none", "marker": "x", "ms": 5.5, "mew": 1.6},
 }
+SHADES = {0.06: "#fde3b0", 0.56: "#f5b083", 0.94: "#e27a80"}  # from which share of headings
 COLUMNS = 3
 _TURN = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 DISC = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
@@ -66,7 +66,8 @@ def trajectories(recordings: Sequence[Recording]) -> Figure:
     for board, track in zip(boards, tracks, strict=True):
         first, end = track.scenes[0], len(track.xy)
         goals = {(s.x, s.y): s for scene in track.scenes for s in scene if s.role == "goal"}
-        draw(board, [*goals.values(), *(shape for shape in first[1:] if shape.role != "goal")])
+        draw(board, [*goals.values()]).set(alpha=0.13 if len(goals) > 1 else None)
+        draw(board, [shape for shape in first[1:] if shape.role != "goal"])
         if box := [(s.x, s.y) for scene in track.scenes for s in scene if s.role == "box"]:
             board.plot(*np.transpose(box), color=LOOKS["box"][1], lw=0.9, ls="--")
         for points, look in zip(track.marks(end), MARKS.values(), strict=True):
@@ -77,23 +78,17 @@ def trajectories(recordings: Sequence[Recording]) -> Figure:
 
 
 def danger(survey: DangerMap) -> Figure:
-    scene, reach = survey.scene[1:], survey.reach
-    boards = _boards("Where the shield sees no safe action", len(survey.cornered), (0, 0, reach), footer=0.55)
-    shades = LinearSegmentedColormap.from_list("danger", [FLOOR, "#f7c873", RED, "#7a1f2e"])
+    scene, reach = [shape for shape in survey.scene[1:] if shape.role != "goal"], survey.reach
+    boards = _boards("Where the shield sees no safe action", len(survey.cornered), (0, 0, reach))
+    _key(boards[0], scene)
     for board, (speed, cornered) in zip(boards, survey.cornered.items(), strict=True):
-        extent = (-reach, reach, -reach, reach)
-        board.imshow(cornered, shades, vmin=0, vmax=1, extent=extent, origin="lower", interpolation="none", zorder=0.5)
-        draw(board, scene).set_facecolor(CLEAR)
+        centres = cell_centres(reach, len(cornered))
+        board.contourf(centres, centres, cornered, [*SHADES, 1.1], colors=[*SHADES.values()], zorder=0.5)
+        draw(board, scene).set_facecolor([CLEAR if s.role == "hazard" else LOOKS[s.role][0] for s in scene])
         board.text(0, 1.02, f"at {speed:g} m/s" if speed else "at rest", transform=board.transAxes)
-    _key(boards[0], scene, filled=False)
-    figure = finish(boards[0], 10)
-    height = figure.get_figheight()
-    scale = figure.add_axes((0.45, 0.3 / height, 0.25, 0.12 / height))
-    scale.imshow([np.linspace(0, 1, 64)], shades, extent=(0, 1, 0, 1), aspect="auto", interpolation="none")
-    scale.set_axis_off()
-    figure.text(0.44, 0.31 / height, "share of headings with no action under the threshold:  0%", ha="right")
-    figure.text(0.71, 0.31 / height, "100%")
-    return figure
+    for shade, label in zip(SHADES.values(), ("at some headings", "at most headings", "at every heading"), strict=True):
+        boards[0].plot([], [], "s", ms=9, color=shade, label=label)
+    return finish(boards[0], 10)
 
 
 def episode_boards(title: str, tracks: Sequence[Track]) -> list[Axes]:
@@ -105,8 +100,9 @@ def episode_boards(title: str, tracks: Sequence[Track]) -> list[Axes]:
     x, y = (low + high) / 2
     boards = _boards(title, len(tracks), (x, y, 0.54 * (high - low).max()))
     _key(boards[0], tracks[0].scenes[0])
+    shielded = any(track.overruled.any() for track in tracks)
     for name, look in MARKS.items():
-        if name == "damage" or (name != "path" and any(track.overruled.any() for track in tracks)):
+        if shielded or name != "shield intervened":
             boards[0].plot([], [], label=name, **look)
     return boards
 
@@ -124,10 +120,10 @@ def outline(shape: Shape) -> np.ndarray:
     return unit * shape.size @ np.array([[cos, sin], [-sin, cos]]) + (shape.x, shape.y)
 
 
-def _boards(title: str, count: int, bounds: Bounds, footer: float = 0.0) -> list[Axes]:
+def _boards(title: str, count: int, bounds: Bounds) -> list[Axes]:
     gap, header, caption = 0.12, 0.66, 0.3
     side = (FULL - gap) / COLUMNS - gap
-    height = header + math.ceil(count / COLUMNS) * (side + caption) + gap + footer
+    height = header + math.ceil(count / COLUMNS) * (side + caption) + gap
     figure = sheet(title, FULL, height)
     x, y, half = bounds
     for index in range(count):
@@ -141,8 +137,8 @@ def _boards(title: str, count: int, bounds: Bounds, footer: float = 0.0) -> list
     return figure.axes
 
 
-def _key(board: Axes, scene: Scene, filled: bool = True) -> None:
+def _key(board: Axes, scene: Scene) -> None:
     for role, shape in {shape.role: shape for shape in scene}.items():
         fill, edge = LOOKS[role]
         marker = "o" if len(shape.size) == 1 else "s"
-        board.plot([], [], marker, ms=8, mfc=fill if filled else CLEAR, mec=edge, label=role)
+        board.plot([], [], marker, ms=8, mfc=fill, mec=edge, label=role)

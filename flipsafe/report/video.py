@@ -8,6 +8,7 @@ import av
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.transforms import Bbox
 
 from flipsafe.report.style import finish, themed
 from flipsafe.report.topdown import MARKS, Track, draw, episode_boards, outline
@@ -49,20 +50,30 @@ class _Panel:
         self.moving.append(0)
         self.shapes = draw(board, [first[i] for i in self.moving])
         self.lines = [board.plot([], [], **look)[0] for look in MARKS.values()]
-        self.caption = board.text(0, 1.02, "", transform=board.transAxes)
-        self.artists = [*self.lines, self.shapes, self.caption]
-        for artist in self.artists:
+        self.caption = board.text(0, 1.025, "", transform=board.transAxes)
+        for artist in (*self.lines, self.shapes, self.caption):
             artist.set_animated(True)
+
+    def remember(self, canvas: FigureCanvasAgg) -> None:
+        """Keep the background, which the canvas has just drawn."""
+        box = self.board.bbox.padded(1)
+        self.canvas, self.floor = canvas, canvas.copy_from_bbox(box)
+        self.strip = canvas.copy_from_bbox(Bbox.from_bounds(box.x0, box.y1, box.width, DPI / 4))
 
     def show(self, decisions: int) -> None:
         scene = self.track.scenes[min(decisions, len(self.track.scenes) - 1)]
-        self.shapes.set_verts([outline(scene[i]) for i in self.moving])
+        self.canvas.restore_region(self.floor)
         for line, points in zip(self.lines, self.track.marks(decisions), strict=True):
-            line.set_data(*points.T)
-            line.set_visible(len(points) > 0)
-        self.caption.set_text(self.track.caption(decisions))
-        for artist in self.artists:
-            self.board.draw_artist(artist)
+            if len(points):
+                line.set_data(*points.T)
+                self.board.draw_artist(line)
+        self.shapes.set_verts([outline(scene[i]) for i in self.moving])
+        self.board.draw_artist(self.shapes)
+        # Text is the dearest thing to draw, and seldom changes.
+        if (caption := self.track.caption(decisions)) != self.caption.get_text():
+            self.canvas.restore_region(self.strip)
+            self.caption.set_text(caption)
+            self.board.draw_artist(self.caption)
 
 
 def _frames(tracks: Sequence[Track], moments: Sequence[int]) -> Iterator[np.ndarray]:
@@ -72,9 +83,9 @@ def _frames(tracks: Sequence[Track], moments: Sequence[int]) -> Iterator[np.ndar
     panels = [_Panel(board, track) for board, track in zip(boards, tracks, strict=True)]
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    background = canvas.copy_from_bbox(figure.bbox)
+    for panel in panels:
+        panel.remember(canvas)
     for decisions in moments:
-        canvas.restore_region(background)
         for panel in panels:
             panel.show(decisions)
         yield np.asarray(canvas.buffer_rgba())
