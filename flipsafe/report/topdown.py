@@ -33,6 +33,7 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 SHADES = {0.06: "#fde3b0", 0.56: "#f5b083", 0.94: "#e27a80"}  # from which share of headings
 COLUMNS = 3
+STRAY = 0.3  # of the arena's width: a robot that goes further out leaves the picture, rather than shrink it
 _TURN = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 DISC = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
 SQUARE = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
@@ -95,8 +96,9 @@ def episode_boards(title: str, tracks: Sequence[Track]) -> list[Axes]:
     """An empty floor for each episode, all to one scale, and a key."""
     things = {s for track in tracks for scene in track.scenes[::10] for s in scene[1:]}
     corners = [outline(s) if s.role != "wall" else [(s.x, s.y)] for s in things]
-    points = np.vstack([*corners, *(track.xy for track in tracks)])
-    low, high = points.min(0), points.max(0)
+    arena = np.vstack([*corners, *(track.xy[0] for track in tracks)])
+    points, room = np.vstack([arena, *(track.xy for track in tracks)]), STRAY * np.ptp(arena, 0).max()
+    low, high = np.maximum(points.min(0), arena.min(0) - room), np.minimum(points.max(0), arena.max(0) + room)
     x, y = (low + high) / 2
     boards = _boards(title, len(tracks), (x, y, 0.54 * (high - low).max()))
     _key(boards[0], tracks[0].scenes[0])

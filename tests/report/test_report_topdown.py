@@ -96,3 +96,9 @@ def test_a_video_of_a_task_without_a_scene_is_refused_before_any_episode(tmp_pat
     with pytest.raises(FlipsafeError, match="SafePendulum-v0 has none"):
         evaluate(EvaluateConfig(checkpoint=names, video=True, out=str(tmp_path / "out")))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_robot_that_runs_away_does_not_shrink_the_arena():
+    recording = [Frame([Shape("robot", -x, 0, (0.1,)), Shape("goal", 3, 0, (0.3,))], 0.0, False) for x in range(50)]
+    left, right = topdown.trajectories([recording]).axes[0].get_xlim()
+    assert -2 < left < 0 and 3.3 < right < 5
