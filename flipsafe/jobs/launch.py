@@ -4,24 +4,42 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from importlib.util import find_spec
 from multiprocessing.connection import wait
 
 from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
-from flipsafe.errors import Interrupted
+from flipsafe.errors import FlipsafeError, Interrupted
 from flipsafe.jobs.defaults import thread_count
-from flipsafe.jobs.level_worker import LevelWorker, pack
+from flipsafe.jobs.level_worker import SIGNAL_SECONDS, LevelWorker, pack
 from flipsafe.jobs.trainer import _deferred_stop
 
 Tell = Callable[[int, int], None]
 
-SIGNAL_SECONDS = 0.2  # between looks for Ctrl-C
+
+def check_launcher(config: FlipConfig) -> None:
+    """Refuse a launcher that cannot run. Writes nothing."""
+    if config.launcher == "ray":
+        if not find_spec("ray"):
+            raise FlipsafeError("launcher=ray needs Ray: pip install 'flipsafe[ray]'.")
+        from flipsafe.jobs.ray_cluster import locate
+
+        locate(config.address)
+    elif config.address:
+        raise FlipsafeError(f"address={config.address} names a Ray cluster: add launcher=ray.")
 
 
 def train_all(runs: Sequence[TrainConfig], task: Task, config: FlipConfig, tell: Tell) -> dict[int, str]:
     """Fit each prepared run. `tell(index, steps)` hears of progress. Returns why each failed run failed."""
-    with _deferred_stop() as signals:
-        failures = _on_this_machine(runs, task, thread_count(config), tell, signals)
+    if config.launcher == "ray":
+        from flipsafe.jobs.ray_cluster import connected
+        from flipsafe.jobs.ray_launch import on_cluster
+
+        with connected(config.address, thread_count(config)), _deferred_stop() as signals:
+            failures = on_cluster(runs, task, tell, signals)
+    else:
+        with _deferred_stop() as signals:
+            failures = _on_this_machine(runs, task, thread_count(config), tell, signals)
     if signals:
         raise Interrupted("Stopped and saved every level. The same command resumes.", signals[0])
     return dict(sorted(failures.items()))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from os import pathsep
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium
@@ -22,6 +22,8 @@ from flipsafe.envs.hosted.worker import exit_with_parent
 from flipsafe.envs.user import find_spec
 from flipsafe.errors import FlipsafeError
 from flipsafe.jobs.train import fit
+
+SIGNAL_SECONDS = 0.2  # between a launcher's looks for Ctrl-C
 
 
 class News(NamedTuple):
@@ -74,8 +76,10 @@ def pack(task: Task) -> bytes:
     if task.backend == "gym" and task.factory is None:
         found = find_spec(task.id)
         if task.id.rpartition(":")[0] in ("", "__main__"):
-            maker = found.entry_point
-            spec = replace(found, entry_point=load_env_creator(maker) if isinstance(maker, str) else maker)
+            maker: Any = found.entry_point
+            if isinstance(maker, str):
+                maker = load_env_creator(maker)
+            spec = replace(found, entry_point=maker)
     try:
         return cloudpickle.dumps((task, spec))
     except Exception as error:
@@ -101,9 +105,12 @@ def _fit(run: TrainConfig, packed: bytes, connection: Connection) -> str | None:
 
 def _serve(connection: Connection) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it ignored
+    # A shell's background job inherits this signal ignored, and a child of Ray inherits it blocked.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     while True:
-        failure = _fit(*cloudpickle.loads(connection.recv_bytes()), connection)
+        run, packed = cloudpickle.loads(connection.recv_bytes())
+        failure = _fit(run, packed, connection)
         connection.send(({"ended": True, "failure": failure}, None))
 
 
