@@ -4,7 +4,7 @@
 # ///
 """Record a navigation task of the real safety-gymnasium package under the scripted driver.
 
-    uv run --script record_official.py SafetyPointGoal1-v0 trace.npz --episodes 2 --keep 12
+    uv run --script record_official.py SafetyPointGoal1-v0 trace.npz --episodes 2 --keep 8 --layouts 120
 
 The file holds single steps, each with the state before it (`before_*`); each episode's first state
 (`start_*`), return and cost; and fresh layouts. Bodies are in the native engine's order.
