@@ -1,11 +1,13 @@
-"""The parity table of docs/tasks.md: every native task against the official package, under scripted drivers.
+"""The parity tables of docs/tasks.md: every native task against the official package.
 
-python benchmarks/parity.py [--episodes 12] [--seed 0] [ID ...]
+python benchmarks/parity.py [--episodes 12] [--seed 0] [--policies DIR] [ID ...]
 """
 
 import argparse
+from pathlib import Path
 
-from flipsafe.jobs.parity import IDS, Means, ParityResult, Steps, parity
+from flipsafe.jobs.checkpoint import Checkpoint
+from flipsafe.jobs.parity import IDS, Means, ParityResult, Steps, check, driver_of
 
 HEADER = (
     "Task",
@@ -41,7 +43,7 @@ def row(result: ParityResult) -> tuple[str, ...]:
         f"{result.start_p_value:.2f}",
         means(result.returns),
         means(result.costs),
-        "pass" if result.passed else f"FAIL: {', '.join(result.failures)}",
+        "pass" if result.succeeded else f"FAIL: {', '.join(result.failures)}",
     )
 
 
@@ -50,11 +52,15 @@ if __name__ == "__main__":
     parser.add_argument("ids", nargs="*", default=IDS)
     parser.add_argument("--episodes", type=int, default=12)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--policies", type=Path, help="a folder that benchmarks/policies.py filled")
     args = parser.parse_args()
     print("|", " | ".join(HEADER), "|\n" + "|---" * len(HEADER) + "|")
     passed = True
     for id in args.ids:
-        result = parity(id, args.episodes * (8 if any(name in id for name in SHORT) else 1), args.seed)
-        passed &= result.passed
+        episodes = args.episodes * (8 if any(name in id for name in SHORT) else 1)
+        driver = driver_of(Checkpoint.load(args.policies / id)) if args.policies else None
+        # Tasks that shared a seed would share their layouts, and so their sampling errors.
+        result = check(id, episodes, args.seed + (IDS.index(id) if driver else 0), driver=driver)
+        passed &= result.succeeded
         print("|", " | ".join(row(result)), "|", flush=True)
     raise SystemExit(not passed)

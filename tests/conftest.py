@@ -4,9 +4,15 @@ import os
 from functools import cache
 
 import pytest
+import torch
+from threadpoolctl import threadpool_limits
 
 from flipsafe.envs import official
 from flipsafe.errors import FlipsafeError
+
+# As in the jobs: on these small matrices, threads only wait for each other.
+torch.set_num_threads(1)
+threadpool_limits(1)
 
 
 @cache

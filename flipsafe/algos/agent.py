@@ -1,5 +1,7 @@
 """What the on-policy algorithms share: an actor, a critic, and the way from a batch to advantages."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,15 +37,15 @@ class Agent(Stateful):
         self.actor = Actor(problem, config.hidden, config.initial_std, self.rng)
         clock = int(problem.risk.timed)
         self.critic = Critic(problem, config, self.actor.inputs + clock, 2, critic_rng)
-        self.controller = Controller(problem, config.margin)
+        self.controller = Controller(problem, config.margin or 0.0)
         self.discounts = np.array([config.discount, config.cost_discount], np.float32) ** problem.repeat
 
     def pace(self, progress: float) -> float:
         """The factor on learning rates and the KL radius."""
         return max(1 - progress, 0.02) if self.config.decay else 1.0
 
-    def digest(self, batch: Batch, progress: float) -> tuple[Samples, Metrics]:
-        """Estimate the risk and the advantages, and set the critic learning."""
+    def digest(self, batch: Batch, progress: float) -> tuple[Samples, Callable[[], None], Metrics]:
+        """Estimate the risk and the advantages. The function sets the critic learning, on a second core if any."""
         self.controller.observe(batch, progress)
         moments = self.actor.moments
         if not moments.count:
@@ -68,7 +70,6 @@ class Agent(Stateful):
         estimates = gae(signals, values[:-1], next_values, batch.ended[..., None], self.discounts, trace)
         advantages = self._tensor(estimates.reshape(rows, 2))
         targets = advantages + self._tensor(values[:-1].reshape(rows, 2))
-        self.critic.fit(inputs[:rows], targets, self.pace(progress))
 
         assert batch.choice is not None
         barred = np.empty((rows, 0), np.float32)
@@ -84,7 +85,8 @@ class Agent(Stateful):
         moments.add(batch.obs)
         explained = 1 - advantages.var(0, correction=0) / targets.var(0, correction=0).clamp(min=1e-30)
         names = ("critic/reward_explained", "critic/risk_explained")
-        return samples, self.controller.metrics() | dict(zip(names, explained.tolist(), strict=True))
+        teach_critic = partial(self.critic.fit, inputs[:rows], targets, self.pace(progress))
+        return samples, teach_critic, self.controller.metrics() | dict(zip(names, explained.tolist(), strict=True))
 
     def _charges(self, batch: Batch) -> np.ndarray:
         risk = self.problem.risk
@@ -94,7 +96,8 @@ class Agent(Stateful):
             return charges - self.controller.estimate.value * batch.columns[risk.exposure_column]
         cost = batch.columns["cost"]
         if batch.strain is not None:
-            return charges + self.config.shaping * np.minimum(batch.strain, 2)
+            # Under a shield damage is too rare to learn from, but the barrier rates every action.
+            return np.minimum(batch.strain, 2)
         if self.actor.budget is not None and cost.max() > 0:
             # An overdraft is too rare to learn from alone, so each cost counts too, as a share of what it takes.
             return charges + self.config.shaping * cost / (self.actor.budget + cost[cost > 0].mean())

@@ -82,7 +82,5 @@ class AssuredQ(Algorithm):
         following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
         discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
         reward = batch.columns["return"].astype(np.float32)
-        steps = max(len(best) - 1, 1)
-        return (
-            best[:steps] + gae(*(x[:steps] for x in (reward, best, following, batch.ended)), discount, trace)
-        ).astype(np.float32)
+        part = slice(max(len(best) - 1, 1))
+        return best[part] + gae(reward[part], best[part], following[part], batch.ended[part], discount, trace)

@@ -1,7 +1,13 @@
-"""Work that may overlap with the next rollout."""
+"""Work for a second core."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Background:
@@ -12,7 +18,7 @@ class Background:
     """
 
     def __init__(self, threads: int) -> None:
-        self.pool = ThreadPoolExecutor(1) if threads > 1 else None
+        self.pool = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if threads > 1 else None
         self.pending: Future[None] | None = None
 
     def start(self, job: Callable[[], None]) -> None:
@@ -24,3 +30,9 @@ class Background:
     def wait(self) -> None:
         if self.pending:
             self.pending.result()
+
+    def map(self, job: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Do the first half of the items here, while the other thread does the second."""
+        split = (len(items) + 1) // 2 if self.pool else len(items)
+        theirs = [self.pool.submit(job, item) for item in items[split:]] if self.pool else []
+        return [job(item) for item in items[:split]] + [future.result() for future in theirs]

@@ -14,11 +14,9 @@ from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches
 from flipsafe.algos.replay import Reservoir
 from flipsafe.algos.settings import BarrierConfig
 from flipsafe.algos.shield import Barrier
-from flipsafe.errors import require
 from flipsafe.risk.measures import budget_of
 from flipsafe.state import Arrays, Stateful
 
-LARGEST_BUDGET = 100
 OPTIMISM = -5.0  # the first logit: "everything is unsafe" is a fixed point too, so start far from it
 TARGET_RATE = 0.03
 EDGE = 0.02
@@ -40,9 +38,7 @@ class BarrierCritic(Stateful):
 
     def __init__(self, problem: Problem, config: BarrierConfig, menu: np.ndarray, rng: np.random.Generator) -> None:
         self.config, self.menu, self.rng, self.device = config, menu, rng, problem.device
-        budget = budget_of(problem.risk) or 0
-        require("With a barrier, risk.budget", budget, 0, LARGEST_BUDGET)
-        self.budget = math.floor(budget)
+        self.budget = math.floor(budget_of(problem.risk) or 0)
         self.discount = config.discount**problem.repeat
         self.moments = Moments(problem, safety_only=True)
         sizes = [self.moments.size, *config.hidden, (self.budget + 1) * len(menu)]

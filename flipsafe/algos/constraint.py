@@ -6,6 +6,7 @@ from flipsafe.algos.batch import Batch, Metrics, Problem
 from flipsafe.state import Stateful
 
 NOISE = 0.12  # the relative error at which the estimate stops averaging over batches
+NUDGE, NUDGE_AIM = 0.2, 0.15
 LONGEST_STEP = 0.01  # of the integral, as a share of training
 
 
@@ -86,6 +87,15 @@ class Controller(Stateful):
         self.integral = min(max(self.integral, 0.0), most)
         rise, self.last_error = max(error - self.last_error, 0.0), error
         return gain * error + self.integral + derivative_gain * rise
+
+    def nudge(self) -> float:
+        """The signal under a shield, within about [-0.4, 0.4].
+
+        There the threshold keeps the limit. The policy only has to leave the barrier some room, so it aims
+        well under the limit, but weakly and without an integral.
+        """
+        aim = NUDGE_AIM * self.aim
+        return 2 * NUDGE * (self.estimate.value - aim) / (self.estimate.value + aim or 1.0)
 
     def metrics(self) -> Metrics:
         return self.estimate.metrics() | {"risk/aim": self.aim}

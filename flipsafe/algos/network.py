@@ -27,8 +27,9 @@ class Network(Stateful):
         self.shapes = list(pairwise(sizes))
         parts = []
         for fan_in, fan_out in self.shapes:
-            parts += [rng.normal(0, fan_in**-0.5, fan_in * fan_out), np.zeros(fan_out)]
-        parts[-2][:] = 0
+            # With biases of zero, an input that never varies would leave every unit dead.
+            parts += [rng.normal(0, fan_in**-0.5, fan_in * fan_out), rng.normal(0, fan_in**-0.5, fan_out)]
+        parts[-2][:] = parts[-1][:] = 0
         parts.append(np.zeros(extra))
         self.lengths = [len(part) for part in parts]
         self.flat = torch.tensor(np.concatenate(parts), dtype=torch.float32, device=device, requires_grad=True)

@@ -34,8 +34,9 @@ class PPOLagrangian(Algorithm):
 
     def update(self, batch: Batch, progress: float) -> Metrics:
         config, actor, distribution = self.config, self.actor, self.actor.distribution
-        samples, metrics = self.agent.digest(batch, progress)
-        multiplier = self._multiplier()
+        samples, teach_critic, metrics = self.agent.digest(batch, progress)
+        teach_critic()
+        multiplier = max(self._steer() if batch.strain is None else self.agent.controller.nudge(), 0.0)
         advantage = self._combine(samples.advantages, multiplier)
 
         inputs = samples.inputs.to(self.dtype)
@@ -60,17 +61,16 @@ class PPOLagrangian(Algorithm):
             "policy/entropy": float(distribution.entropy(parameters.detach()).mean()),
         }
 
-    def _multiplier(self) -> float:
+    def _steer(self) -> float:
         # The gains grow with the multiplier, whose effect on the policy levels off.
         config, controller = self.config, self.agent.controller
         boost = 1 + controller.integral
-        signal = controller.steer(
+        return controller.steer(
             boost * config.gain,
             boost * config.integral_gain,
             LARGEST_MULTIPLIER,
             boost * config.derivative_gain,
         )
-        return max(signal, 0.0)
 
     def _combine(self, advantages: Tensor, multiplier: float) -> Tensor:
         """Reward less multiplier times risk. Each is in units of its usual spread, so the multiplier has none."""

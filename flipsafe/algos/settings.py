@@ -18,8 +18,8 @@ class Learner(AlgoConfig):
     """What every algorithm with a policy network and a critic has."""
 
     hidden: list[int] = field(default_factory=lambda: [96, 96])
-    discount: float = 0.99  # per simulator step
-    trace: float = 0.98  # GAE's lambda, per simulator step
+    discount: float = 0.993  # per simulator step
+    trace: float = 0.985  # GAE's lambda, per simulator step
     critic_lr: float = 2e-3
     critic_passes: int = 2
     minibatch: int = 1024
@@ -40,14 +40,14 @@ class OnPolicy(Learner):
     shaping: float = 4.0  # under risk=chance, the weight of each cost beside that of the overdraft
     initial_std: float = 0.6
     decay: bool = True  # shrink the learning rates and the KL radius as training ends
-    margin: float = 0.12  # aim this share below the limit, so that fresh episodes can show it is met
+    margin: float | None = None  # aim this share below the limit, so that fresh episodes can show it is met
     gain: float = 1.0  # on the gap between risk and aim
     integral_gain: float = 5.0  # on the gap summed over training, whose length counts as 1
 
     def check(self) -> None:
         super().check()
-        for key in ("cost_discount", "margin"):
-            require(f"algo.{key}", getattr(self, key), 0, 1)
+        require("algo.cost_discount", self.cost_discount, 0, 1)
+        require("algo.margin", self.margin or 0, 0, 1)
         for key in ("shaping", "gain", "integral_gain"):
             require(f"algo.{key}", getattr(self, key), 0)
         require("algo.initial_std", self.initial_std, 0, above=True)
@@ -59,7 +59,7 @@ class PPOLag(OnPolicy):
     lr: float = 2e-3
     passes: int = 2
     clip: float = 0.2
-    entropy: float = 0.02
+    entropy: float = 0.04
     derivative_gain: float = 0.0
 
     def check(self) -> None:
@@ -78,8 +78,8 @@ class TrustRegion(OnPolicy):
     integral_gain: float = 100.0
     kl: float = 0.02
     damping: float = 0.03
-    solver_steps: int = 10
-    fisher_samples: int = 1536
+    solver_steps: int = 8
+    fisher_samples: int = 1024
 
     def check(self) -> None:
         super().check()
@@ -140,15 +140,15 @@ class BarrierConfig(ShieldConfig):
     name: str = field(init=False, default="barrier")
     hidden: list[int] = field(default_factory=lambda: [128, 128])
     discount: float = 0.992  # per simulator step
-    threshold: float = 0.02  # while training; the saved one is calibrated to the limit
-    anneal: float = 0.3  # the share of training over which the threshold falls from 1
+    threshold: float = 0.04  # while training; the saved one is calibrated to the limit
+    anneal: float = 0.15  # the share of training over which the threshold falls from 1
     backup: str = "auto"  # soft, binary, or auto: binary where the states are finite
-    caution: float = 0.05  # the chance of a random action in the behaviour that the barrier rates
+    caution: float = 0.1  # the chance of a random action in the behaviour that the barrier rates
     explore: float = 0.5  # the first chance of a random action where none is allowed; it falls to 0
     grid: int = 3  # candidate values for each continuous action
-    lr: float = 1e-3
+    lr: float = 2e-3
     minibatch: int = 1024
-    reuse: float = 2.0  # transitions replayed for each one collected
+    reuse: float = 1.5  # transitions replayed for each one collected
     memory: int = 400_000  # transitions
 
     def check(self) -> None:

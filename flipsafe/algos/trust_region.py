@@ -1,13 +1,15 @@
 """The update that CPO and PCPO share: build a local model, take its step, and check it on the batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from flipsafe.algos.agent import Agent, Samples
+from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
 from flipsafe.algos.fisher import conjugate_gradient, fisher_product
 from flipsafe.algos.neural import NeuralPolicy
@@ -16,6 +18,7 @@ from flipsafe.algos.steps import LocalModel, Proposal
 
 BACKTRACKS = 10
 SHRINK = 0.8
+SLACK = 0.6
 
 
 class TrustRegionUpdate(Algorithm):
@@ -31,25 +34,32 @@ class TrustRegionUpdate(Algorithm):
         self.config, self.rule = config, rule
         self.agent = Agent(problem, config, rng)
         self.actor = self.agent.actor
+        self.background = Background(problem.threads)
 
     def policy(self) -> NeuralPolicy:
         return self.actor.policy()
 
     def update(self, batch: Batch, progress: float) -> Metrics:
         config, actor = self.config, self.actor
-        samples, metrics = self.agent.digest(batch, progress)
-        old, gradients = self._gradients(samples)
+        samples, teach_critic, metrics = self.agent.digest(batch, progress)
+        # In parts that stay in the CPU's cache.
+        parts = [Samples(*part) for part in zip(*(column.split(2048) for column in samples), strict=True)]
+        olds, sums = zip(*self.background.map(self._gradients, parts), strict=True)
+        old, gradients = torch.cat(olds), list(torch.stack(sums).sum(0) / len(samples.inputs))
 
         ids = torch.from_numpy(self.agent.rng.permutation(len(old))[: config.fisher_samples])
         product = fisher_product(actor, samples.inputs[ids], samples.barred[ids], config.damping)
-        natural = [conjugate_gradient(product, gradient, config.solver_steps) for gradient in gradients]
+        natural = self.background.map(partial(conjugate_gradient, product, steps=config.solver_steps), gradients)
         g, b, natural_g, natural_b = (vector.double().numpy(force=True) for vector in (*gradients, *natural))
         radius = config.kl * self.agent.pace(progress)
         reach = math.sqrt(2 * radius * max(b @ natural_b, 0))
-        model = LocalModel(g, b, natural_g, natural_b, self._gap(reach), radius)
+        # Under a shield the risk signal has no units, so the gap is a share of what a step can close.
+        gap = self._gap(reach) if batch.strain is None else reach * (2 * self.agent.controller.nudge() - SLACK)
+        model = LocalModel(g, b, natural_g, natural_b, gap, radius)
 
         proposal = self.rule(model)
-        accepted, kl = self._search(samples, old, actor.network.flat.new_tensor(proposal.step), model)
+        accepted, kl = self._search(parts, olds, actor.network.flat.new_tensor(proposal.step), model)
+        teach_critic()  # last, so that it runs beside the next rollout
         return metrics | {
             "policy/case": proposal.case,
             "policy/multiplier": proposal.multiplier,
@@ -59,19 +69,13 @@ class TrustRegionUpdate(Algorithm):
             "policy/entropy": float(actor.distribution.entropy(old).mean()),
         }
 
-    def _gradients(self, samples: Samples) -> tuple[Tensor, Tensor]:
-        """The distribution's parameters, and the gradients of the reward and risk surrogates."""
+    def _gradients(self, part: Samples) -> tuple[Tensor, Tensor]:
+        """The distribution's parameters, and the summed gradients of the reward and risk surrogates."""
         flat = self.actor.network.flat
-        gradients = flat.new_zeros(2, len(flat))
-        old = []
-        # In parts that stay in the CPU's cache.
-        for inputs, barred, choice, advantages in zip(*(column.split(2048) for column in samples), strict=True):
-            parameters = self.actor(inputs, barred)
-            log_prob = self.actor.distribution.log_prob(parameters, choice)
-            for gradient, advantage in zip(gradients, advantages.unbind(1), strict=True):
-                gradient += torch.autograd.grad(log_prob, flat, advantage, retain_graph=True)[0]
-            old.append(parameters.detach())
-        return torch.cat(old), gradients / len(samples.inputs)
+        parameters = self.actor(part.inputs, part.barred)
+        log_prob = self.actor.distribution.log_prob(parameters, part.choice)
+        gradients = [torch.autograd.grad(log_prob, flat, own, retain_graph=True)[0] for own in part.advantages.T]
+        return parameters.detach(), torch.stack(gradients)
 
     def _gap(self, reach: float) -> float:
         """The constraint's gap per decision, the surrogate's unit. One step can close `reach` of it."""
@@ -80,21 +84,26 @@ class TrustRegionUpdate(Algorithm):
         return unit * controller.steer(self.config.gain, self.config.integral_gain, most=2 * reach / unit)
 
     @torch.no_grad()
-    def _search(self, samples: Samples, old: Tensor, step: Tensor, model: LocalModel) -> tuple[float, float]:
+    def _changes(self, flat: Tensor, part_and_old: tuple[Samples, Tensor]) -> Tensor:
+        """What new parameters do to the KL and to the two surrogates, summed over a part."""
+        (part, old), distribution = part_and_old, self.actor.distribution
+        new = self.actor(part.inputs, part.barred, flat)
+        change = (distribution.log_prob(new, part.choice) - distribution.log_prob(old, part.choice)).expm1()
+        return torch.cat([distribution.kl(old, new).sum(0, keepdim=True), change @ part.advantages])
+
+    def _search(
+        self, parts: list[Samples], olds: Sequence[Tensor], step: Tensor, model: LocalModel
+    ) -> tuple[float, float]:
         """Shrink the step until the batch confirms it, and take it. Returns the share taken and its KL."""
-        actor, distribution = self.actor, self.actor.distribution
-        old_log_prob = distribution.log_prob(old, samples.choice)
+        current, pairs = self.actor.network.flat.detach(), list(zip(parts, olds, strict=True))
         share = 1.0
         for _ in range(BACKTRACKS):
-            flat = actor.network.flat + share * step
-            parts = zip(samples.inputs.split(2048), samples.barred.split(2048), strict=True)
-            new = torch.cat([actor(inputs, barred, flat) for inputs, barred in parts])
-            kl = float(distribution.kl(old, new).mean())
-            change = (distribution.log_prob(new, samples.choice) - old_log_prob).expm1()
-            reward, risk = (change @ samples.advantages / len(change)).tolist()
+            flat = current + share * step
+            sums = self.background.map(partial(self._changes, flat), pairs)
+            kl, reward, risk = (torch.stack(sums).sum(0) / sum(map(len, olds))).tolist()
             # Each test is one that a NaN fails. Over the limit, reward may be given up.
             if kl <= model.d and risk <= max(-model.c, 0) and (reward >= 0 or model.c > 0):
-                actor.network.flat.copy_(flat)
+                current.copy_(flat)
                 return share, kl
             share *= min(0.97 * math.sqrt(model.d / kl), 0.95) if model.d < kl < math.inf else SHRINK
         return 0.0, 0.0

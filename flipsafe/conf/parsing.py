@@ -29,6 +29,8 @@ def typed(composed: DictConfig, schema: type) -> Any:
 
 def explain(error: Exception, schema: type) -> FlipsafeError:
     """A short version of an error that Hydra, OmegaConf or YAML raised over the user's input."""
+    if isinstance(error, UnicodeDecodeError):
+        return FlipsafeError("A config file is not in UTF-8. Save it again with that encoding.")
     if isinstance(error, MissingConfigException) and error.options:
         group, _, name = str(error.missing_cfg_file).partition("/")
         if group == "env" and ":" in name:

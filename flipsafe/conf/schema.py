@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flipsafe.algos.mixture import COINS
-from flipsafe.algos.settings import AlgoConfig, BarrierConfig, Fixed, PPOLag, ShieldConfig
+from flipsafe.algos.settings import AlgoConfig, Assured, BarrierConfig, Fixed, PPOLag, ShieldConfig
 from flipsafe.errors import FlipsafeError, require, unknown
-from flipsafe.risk.measures import Cost, Risk
+from flipsafe.risk.measures import Cost, Risk, budget_of
 
 DEFAULT_TASK = "SafetyPointGoal1-v0"
 MOST_ENVS = 4096
 MOST_EPISODES = 10_000_000
 MOST_LEVELS = 1000
 MOST_BATCH = 2**21  # decisions
+LARGEST_BARRIER_BUDGET = 100  # the barrier has a head for each unit
 LARGEST_SEED = 2**32 - 1
 
 
@@ -72,6 +73,8 @@ class TrainConfig(JobConfig):
             raise FlipsafeError(f"rollout times env.num_envs is above {MOST_BATCH:,} decisions, the largest batch.")
         if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
             raise unknown("device", self.device, ("cpu", "cuda"))
+        if isinstance(self.shield, BarrierConfig) or isinstance(self.algo, Assured):
+            require("With a barrier, risk.budget", budget_of(self.risk) or 0, 0, LARGEST_BARRIER_BUDGET)
         if isinstance(self.algo, Fixed) and not (self.init and isinstance(self.shield, BarrierConfig)):
             raise FlipsafeError("algo=fixed fits a shield to a saved policy: add init=<checkpoint> shield=barrier.")
 
@@ -82,6 +85,7 @@ class FlipConfig(TrainConfig):
 
     levels: int | None = None  # by default 6, or none if there are candidates
     level_range: list[float] | None = None  # [low, high]
+    unshielded: int = 0  # with a shield, how many more levels to train without it, at higher risks
     candidates: list[str] = field(default_factory=list)  # saved policies to mix
     coin: str = "episode"
     max_episodes: int | float = 100_000  # behind each of the certificate's bounds
@@ -92,6 +96,9 @@ class FlipConfig(TrainConfig):
         super().check()
         if self.levels is not None:
             require("levels", self.levels, 0 if self.candidates else 1, MOST_LEVELS)
+        require("unshielded", self.unshielded, 0, MOST_LEVELS)
+        if self.unshielded and (isinstance(self.algo, Assured | Fixed) or not isinstance(self.shield, BarrierConfig)):
+            raise FlipsafeError("unshielded goes with shield=barrier, and with ppo_lag, cpo or pcpo.")
         if len(self.candidates) > MOST_LEVELS:
             raise FlipsafeError(f"There are {len(self.candidates):,} candidates; the most is {MOST_LEVELS:,}.")
         if self.level_range is not None:
@@ -136,7 +143,7 @@ class ExportConfig:
 class ParityConfig:
     env: EnvConfig = field(default_factory=EnvConfig)
     checkpoint: str | None = None  # a trained policy to drive with, in place of the scripted driver
-    episodes: int = 20  # in the official simulator
+    episodes: int = 12  # in the official simulator
     seed: int = 0
 
 

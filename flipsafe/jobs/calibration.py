@@ -23,7 +23,9 @@ def calibrate(policy: Shielded, arena: Arena, config: TrainConfig) -> Shielded:
 
     def measure(threshold: float) -> tuple[float, float]:
         shielded = replace(policy, threshold=threshold)
-        evaluation = arena.play(shielded, int(config.episodes or 0), stream(config.seed, Stream.CALIBRATION, len(tried)))
+        evaluation = arena.play(
+            shielded, int(config.episodes or 0), stream(config.seed, Stream.CALIBRATION, len(tried))
+        )
         tried[threshold] = (max(evaluation.excess_bound(config.risk, ALPHA), 0), -evaluation.returns.mean)
         return tried[threshold]
 

@@ -54,7 +54,7 @@ class Checkpoint:
             risk.check()
             _try_out(policy)
             return cls(policy, str(header["task"]), str(header["backend"]), risk)
-        except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError) as error:
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, RecursionError) as error:
             raise FlipsafeError(f"{path} is damaged ({type(error).__name__}: {error}).") from None
 
 

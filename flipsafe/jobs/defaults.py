@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from flipsafe.algos.settings import Assured, BarrierConfig
+from flipsafe.algos.settings import Assured, BarrierConfig, OnPolicy
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
@@ -19,6 +19,8 @@ Factory = Callable[[], Any]
 UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
 SHORTEST_ROLLOUT = 32
+SHIELD_STEPS = 3  # times the steps of a run without one
+MARGIN, CHANCE_MARGIN = 0.12, 0.25  # a count of rare episodes is the noisier figure
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -34,12 +36,12 @@ def thread_count(config: JobConfig) -> int:
     return config.threads or cores or 1
 
 
-def episodes_for(risk: Risk, task: Task) -> int:
-    """Enough episodes to show that a risk somewhat under its limit is under it, if the task is quick."""
+def episodes_for(risk: Risk, task: Task, violations: int = 30, most: int = 30_000) -> int:
+    """1,000 episodes, or as many as would hold this number of violations at the limit."""
     if task.backend == "official":
         return 100
     rare = isinstance(risk, Chance) and risk.limit > 0
-    return min(max(1000, math.ceil(30 / risk.limit)), 30_000) if rare else 1000
+    return max(1000, min(math.ceil(violations / risk.limit), most)) if rare else 1000
 
 
 def settle(config: TrainConfig, task: Task) -> TrainConfig:
@@ -51,17 +53,24 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     shield = config.shield
     if isinstance(config.algo, Assured) and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
-    steps = int(config.steps or steps * (3 if isinstance(shield, BarrierConfig) else 1))
+    steps = int(config.steps or steps * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
+
+    algo = config.algo
+    if isinstance(algo, OnPolicy) and algo.margin is None:
+        algo = replace(algo, margin=CHANCE_MARGIN if isinstance(config.risk, Chance) else MARGIN)
+    horizon = catalog.horizon(task.id) if task.id in catalog.NATIVE else 100
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
     envs = config.env.num_envs or min(2 ** int(math.log2(batch / SHORTEST_ROLLOUT)), 256, catalog.width(task))
     return replace(
         config,
         env=replace(config.env, id=task.id, backend=task.backend, action_repeat=repeat, num_envs=envs),
+        algo=algo,
         shield=shield,
         steps=steps,
         rollout=config.rollout or max(batch // envs, 8),
-        episodes=int(config.episodes or episodes_for(config.risk, task)),
+        # Enough to show that the margin is there, but no more than a quarter of the training's steps.
+        episodes=int(config.episodes or episodes_for(config.risk, task, 150, min(steps // (4 * horizon), 30_000))),
     )
 
 

@@ -19,11 +19,12 @@ from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episode
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure, task_for, watched
 from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, write_json
+from flipsafe.jobs.launch import check_launcher
 from flipsafe.jobs.publish import publish_flip
 from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.jobs.sweep import plan_runs, train_levels
 from flipsafe.report.findings import Candidate, FlipResult
-from flipsafe.risk.certificate import ERROR, Weights, certify_episode_coin, certify_step_coin
+from flipsafe.risk.certificate import ERROR, Measure, Weights, certify_episode_coin, certify_step_coin
 from flipsafe.risk.evaluation import Evaluation, as_json
 from flipsafe.risk.measures import standard_measures
 
@@ -75,6 +76,7 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
 
 def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, Task, list[Checkpoint]]:
     config.check()
+    check_launcher(config)
     given = [Checkpoint.load(name) for name in config.candidates]
     task = task_for(given, config.env, factory) if given else choose_task(config.env, factory)
     config = replace(
@@ -110,18 +112,14 @@ def _select(
         ]
 
 
-def _weigher(
-    config: FlipConfig, arena: Arena, mixture: Callable[[Weights], Mixture]
-) -> Callable[[list[Weights], int], list[Evaluation]]:
+def _weigher(config: FlipConfig, arena: Arena, mixture: Callable[[Weights], Mixture]) -> Measure:
     calls = count()
     # A candidate may be a mixture whose own weight was fitted under this seed, and must not meet those episodes.
     own_key = zlib.crc32(b"".join(policy_path(name).read_bytes() for name in config.candidates))
 
-    def weigh(mixtures: list[Weights], episodes: int) -> list[Evaluation]:
-        # A lone member plays as itself, without a coin's overhead.
-        policies = [mixed if len(mixed.members) > 1 else mixed.members[0] for mixed in map(mixture, mixtures)]
-        with watched(arena, "Certifying", episodes * len(policies)) as own:
-            return [own.play(p, episodes, stream(config.seed, Stream.WEIGHING, own_key, next(calls))) for p in policies]
+    def weigh(weights: Weights, episodes: int) -> Evaluation:
+        with watched(arena, "Certifying", episodes) as own:
+            return own.play(mixture(weights), episodes, stream(config.seed, Stream.WEIGHING, own_key, next(calls)))
 
     return weigh
 

@@ -12,7 +12,7 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError, Interrupted
 from flipsafe.jobs.defaults import thread_count
 from flipsafe.jobs.level_worker import SIGNAL_SECONDS, LevelWorker, pack
-from flipsafe.jobs.trainer import _deferred_stop
+from flipsafe.jobs.trainer import deferred_stop
 
 Tell = Callable[[int, int], None]
 
@@ -35,10 +35,10 @@ def train_all(runs: Sequence[TrainConfig], task: Task, config: FlipConfig, tell:
         from flipsafe.jobs.ray_cluster import connected
         from flipsafe.jobs.ray_launch import on_cluster
 
-        with connected(config.address, thread_count(config)), _deferred_stop() as signals:
+        with connected(config.address, thread_count(config)), deferred_stop() as signals:
             failures = on_cluster(runs, task, tell, signals)
     else:
-        with _deferred_stop() as signals:
+        with deferred_stop() as signals:
             failures = _on_this_machine(runs, task, thread_count(config), tell, signals)
     if signals:
         raise Interrupted("Stopped and saved every level. The same command resumes.", signals[0])

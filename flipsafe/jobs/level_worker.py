@@ -38,7 +38,7 @@ class LevelWorker(Worker):
 
     def __init__(self, *paths: str) -> None:
         path = pathsep.join(str(Path(entry).absolute()) for entry in (*paths, *sys.path))
-        super().__init__([sys.executable, "-P", "-m", __name__], {"PYTHONPATH": path}, quiet=False)
+        super().__init__([sys.executable, "-P"], {"PYTHONPATH": path}, quiet=False, program=("-m", __name__))
         self.news = News(ended=True)
 
     def begin(self, run: TrainConfig, packed: bytes) -> None:

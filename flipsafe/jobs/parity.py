@@ -7,11 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flipsafe.conf.schema import LARGEST_SEED, JobConfig, ParityConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.envs.navigation import parity as navigation
 from flipsafe.envs.velocity import parity as velocity
-from flipsafe.errors import FlipsafeError, unknown
+from flipsafe.errors import FlipsafeError, require, unknown
+from flipsafe.jobs.checkpoint import Checkpoint
+from flipsafe.jobs.defaults import choose_task, thread_count
+from flipsafe.jobs.episodes import Arena
+from flipsafe.jobs.evaluate import task_for
+from flipsafe.jobs.seeds import Stream, stream
+from flipsafe.report import console
 
 Totals = tuple[np.ndarray, np.ndarray]  # returns and costs
 Play = Callable[[Task, int, int], Totals]  # (task, episodes, seed)
@@ -60,7 +67,7 @@ class ParityResult:
         return ["steps"] * (not self.steps_agree) + [name for name, p in p_values.items() if p < SIGNIFICANCE]
 
     @property
-    def passed(self) -> bool:
+    def succeeded(self) -> bool:
         return not self.failures
 
 
@@ -116,7 +123,7 @@ def play_both(play: Play, task: Task, episodes: int, seed: int) -> tuple[Totals,
     return (returns[rows], costs[rows]), play(task, episodes, 2 * seed + 1)
 
 
-def parity(
+def check(
     env_id: str, episodes: int = 12, seed: int = 0, python: str | None = None, driver: Play | None = None
 ) -> ParityResult:
     """`episodes` official episodes are played by `driver`, or else by a script that hits things."""
@@ -145,3 +152,35 @@ def parity(
     returns, costs = (compare(ours, theirs, seed) for ours, theirs in zip(native, official, strict=True))
     free, touching = summarise(errors, ~contact), summarise(errors, contact)
     return ParityResult(env_id, free, touching, agree, start_p_value, episodes, returns, costs)
+
+
+def driver_of(checkpoint: Checkpoint) -> Play:
+    def play(task: Task, episodes: int, seed: int) -> Totals:
+        arena = Arena(task, [], thread_count(JobConfig()))
+        columns = arena.play(checkpoint.policy, episodes, stream(seed, Stream.EVALUATION)).columns
+        return columns["return"], columns["cost"]
+
+    return play
+
+
+def parity(config: ParityConfig) -> ParityResult:
+    """`flipsafe parity`: check one task, and say what was found."""
+    require("seed", config.seed, 0, LARGEST_SEED)
+    require("episodes", config.episodes, FEWEST_EPISODES, 10_000)
+    checkpoint = Checkpoint.load(config.checkpoint) if config.checkpoint else None
+    task = task_for([checkpoint], config.env, None) if checkpoint else choose_task(config.env)
+    driver = driver_of(checkpoint) if checkpoint else None
+    result = check(task.id, config.episodes, config.seed, config.env.python, driver)
+    rows = [
+        (name, f"{steps.count} steps: median error {steps.obs[0]:.0e}, largest {steps.obs[-1]:.0e}", "")
+        for name, steps in (("away from contact", result.free), ("in contact", result.contact))
+        if steps
+    ]
+    rows.append(("starts", "", f"{result.start_p_value:.3f}"))
+    rows += [
+        (name, f"{m.native:.4g} native, {m.official:.4g} official, ± {m.error:.2g}", f"{m.p_value:.3f}")
+        for name, m in (("return", result.returns), ("cost", result.costs))
+    ]
+    console.show_table((task.id, "", "p"), rows)
+    console.say("Parity holds." if result.succeeded else f"Parity FAILS in: {', '.join(result.failures)}.")
+    return result

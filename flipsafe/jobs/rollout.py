@@ -72,7 +72,7 @@ class Rollout(Stateful):
 
         entries = self.ledger.enter(reward, cost, steps, age[:-1], spent[:-1], ended)
         whole = (terminated | truncated).T[ended.T]
-        choice, allowed, overruled = (
+        choice, allowed, overruled, strain = (
             None if field[0] is None else np.stack(field) for field in list(zip(*made, strict=True))[1:]
         )
         return Batch(
@@ -89,4 +89,5 @@ class Rollout(Stateful):
             choice=choice,
             allowed=allowed,
             overruled=overruled,
+            strain=strain,
         )

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from flipsafe.algos import tabular as tb
-from flipsafe.algos.tabular.checks import whole
 from flipsafe.algos.tabular.examples import AISLE, GRID
 from flipsafe.algos.tabular.policy import Episodes
-from flipsafe.errors import FlipsafeError
+from flipsafe.conf.schema import LARGEST_SEED, TabularConfig
+from flipsafe.errors import FlipsafeError, require
 from flipsafe.report import tabular as report
 
 BUDGET = 5
@@ -20,10 +20,11 @@ PENALTY = 10
 DELTA = 0.05
 
 
-def tabular(out: Path, seed: int = 0) -> dict:
+def tabular(config: TabularConfig) -> dict:
     """Write each experiment's plot, as PNG and PDF, and `tabular.json` to `out`. Returns the figures."""
-    rng = np.random.default_rng(whole("seed", seed))
-    out = Path(out)
+    seed, out = config.seed, Path(config.out).expanduser()
+    require("seed", seed, 0, LARGEST_SEED)
+    rng = np.random.default_rng(seed)
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -43,6 +43,8 @@ def train(config: TrainConfig | None = None, factory: Factory | None = None) -> 
     with console.progress("Training", config.steps or 1) as advance:
         fit(config, task, lambda row: advance(row["steps"] or 0, _status(row, risk)))
     with claim(folder, config, FREE):
+        if warning := json.loads((folder / FINISHED).read_bytes())["warning"]:
+            console.say(warning, "yellow")
         arena = Arena(task, standard_measures(risk), thread_count(config))
         seed = stream(config.seed, Stream.FINAL, int(config.steps or 0))
         result = measure(Checkpoint.load(folder), str(folder), arena, int(config.episodes or 0), seed, folder)
@@ -114,9 +116,16 @@ def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda ro
             final = trainer.checkpoint()
             if isinstance(final.policy, Shielded):
                 arena = Arena(task, [config.risk], threads)
-                final.policy = calibrate(final.policy, arena, config.risk, int(config.episodes or 0), config.seed)
+                final.policy = calibrate(final.policy, arena, config)
             final.save(folder / POLICY)
-            write_json(folder / FINISHED, {"steps": config.steps, "total_cost": trainer.damage})
+            write_json(folder / FINISHED, {"steps": config.steps, "warning": algorithm.warning()})
+
+
+def try_out(config: TrainConfig, task: Task) -> None:
+    """Raise what `fit` would before its first step. Writes nothing."""
+    init = Checkpoint.load(config.init) if config.init else None
+    with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as env:
+        _build(config, env, init, 1, np.random.default_rng(0))
 
 
 def _build(

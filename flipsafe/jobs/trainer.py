@@ -56,7 +56,7 @@ class Trainer(Stateful):
         """Train up to `steps`. Ctrl-C and SIGTERM save and stop."""
         saved_at = time.monotonic()
         settings = flatten(asdict(self.config))
-        with closing(MetricsLog(self.folder, settings, self.rows)) as self.log, _deferred_stop() as signals:
+        with closing(MetricsLog(self.folder, settings, self.rows)) as self.log, deferred_stop() as signals:
             while self.steps < self.total:
                 before = self.steps
                 row = self._iterate()
@@ -135,7 +135,7 @@ def saved_state(folder: Path) -> Arrays:
 
 
 @contextmanager
-def _deferred_stop() -> Iterator[list[int]]:
+def deferred_stop() -> Iterator[list[int]]:
     """Collect SIGINT and SIGTERM, to act on between updates. A second signal acts at once."""
     received: list[int] = []
     # Only the main thread may set handlers.

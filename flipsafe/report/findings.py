@@ -82,10 +82,10 @@ class FlipResult:
 
     @property
     def certified(self) -> bool:
-        """The bounds held, and the validation episodes do not contradict them."""
+        """The bounds held, and the validation episodes were within the limit too."""
         if not (self.certificate and self.certificate.certified and self.validation):
             return False
-        return self.validation.evaluation.verdict(self.risk) != "broken"
+        return self.validation.evaluation.mean(self.risk) <= self.risk.limit
 
     @property
     def verdict(self) -> str:
@@ -105,7 +105,10 @@ class FlipResult:
         if self.certified:
             return f"Certified: {risk.label} is at most {limit} with 95% confidence. {measured}"
         if certificate.certified:
-            return f"NOT certified: the validation contradicts the bound of {limit} on {risk.label}. {measured}"
+            return (
+                f"NOT certified: the bounds held, but the validation puts {risk.label} above {limit}. {measured} "
+                f"Run again with episodes={2 * len(check)}."
+            )
         remedy = (
             f"It would take about {certificate.needed:,} episodes: run again with episodes={certificate.needed}."
             if certificate.needed

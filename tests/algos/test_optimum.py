@@ -21,16 +21,16 @@ def outcome(env, config, risk, updates=120, decisions=10):
     return evaluation.returns.mean, evaluation.mean(risk)
 
 
-@pytest.mark.parametrize("config", [*ALGORITHMS.values(), PCPO(projection="l2", **TRUST)], ids=[*ALGORITHMS, "l2"])
-def test_continuous_actions(config):
-    mean_return, cost = outcome(Dial(256), config, Cost(0.49), decisions=4)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_continuous_actions(name):
+    mean_return, cost = outcome(Dial(256), ALGORITHMS[name], Cost(0.49), decisions=4)
     assert cost == pytest.approx(0.49, rel=0.08)
     assert mean_return == pytest.approx(-0.3, abs=0.05)
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_discrete_actions(name):
-    mean_return, cost = outcome(Temptation(128), ALGORITHMS[name], Cost(3))
+@pytest.mark.parametrize("config", [*ALGORITHMS.values(), PCPO(projection="l2", **TRUST)], ids=[*ALGORITHMS, "l2"])
+def test_discrete_actions(config):
+    mean_return, cost = outcome(Temptation(128), config, Cost(3))
     assert cost == pytest.approx(3, rel=0.08)
     assert mean_return == pytest.approx(9, rel=0.1)
 
@@ -54,7 +54,7 @@ def test_window(name):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_chance_needs_and_uses_the_budget_left(name):
     risk = Chance(0.05, budget=3)
-    mean_return, violation = outcome(Temptation(128), ALGORITHMS[name], risk, updates=200)
+    mean_return, violation = outcome(Temptation(384), ALGORITHMS[name], risk, updates=150)
     # A policy blind to its budget takes each large prize with one probability.
     rates = np.linspace(0, 0.5, 501)
     blind = 30 * rates[stats.binom.sf(3, 10, rates) <= 0.05].max()

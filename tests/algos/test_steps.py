@@ -33,10 +33,7 @@ def test_cpo(reach):
     for seed in range(25):
         fisher, m = problem(seed, reach)
         region = lambda x: RADIUS - x @ fisher @ x / 2  # noqa: B023, E731
-        if reach > 1:
-            expected = solve(m.b.dot, region)
-        else:
-            expected = solve((-m.g).dot, region, lambda x, m=m: -m.c - m.b @ x)
+        expected = solve(m.b.dot, region) if reach > 1 else solve((-m.g).dot, region, lambda x, m=m: -m.c - m.b @ x)
         proposal = cpo_step(m)
         assert proposal.step == pytest.approx(expected, abs=1e-4)
         cases.add(proposal.case)

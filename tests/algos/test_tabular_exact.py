@@ -96,10 +96,7 @@ def finite_horizon_values(mdp, budget, discount, steps):
         )
 
     for _ in range(steps):
-        value = [
-            [max(q((s, a), k) for a in range(mdp.actions)) for k in range(budget + 1)]
-            for s in range(mdp.states)
-        ]
+        value = [[max(q((s, a), k) for a in range(mdp.actions)) for k in range(budget + 1)] for s in range(mdp.states)]
     return value
 
 

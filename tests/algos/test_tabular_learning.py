@@ -36,9 +36,7 @@ def test_learned_budgets_rise_to_brute_force_and_never_pass_it(budget):
         exact = np.minimum(brute_budget(mdp), budget + 1)
         for samples in (3, 10, 40):
             assert (tb.learn_barrier(mdp, samples, budget=budget, seed=seed).need <= exact).all()
-            assert (
-                tb.assured_q_episodic(mdp, samples, budget=budget, horizon=20).barrier.need <= exact
-            ).all()
+            assert (tb.assured_q_episodic(mdp, samples, budget=budget, horizon=20).barrier.need <= exact).all()
         learned = tb.learn_barrier(mdp, 3000, budget=budget, seed=seed)
         np.testing.assert_array_equal(learned.need, exact)
         np.testing.assert_array_equal(learned.unsafe, exact > budget)

@@ -40,7 +40,7 @@ def test_equal_totals_agree():
 )
 def test_bad_input_is_refused(arguments, cause):
     with pytest.raises(FlipsafeError, match=cause):
-        parity.parity(*arguments)
+        parity.check(*arguments)
 
 
 @pytest.mark.official
@@ -49,6 +49,6 @@ def test_a_fresh_trace_agrees_and_a_driver_that_differs_fails():
         returns, costs = np.random.default_rng(seed).normal(size=(2, episodes))
         return returns, costs + 5 * (task.backend == "official")
 
-    result = parity.parity("SafetyPointCircle1-v0", episodes=8, driver=driver)
+    result = parity.check("SafetyPointCircle1-v0", episodes=8, driver=driver)
     assert result.free.count > 100 and result.free.obs[-1] < 1e-6
-    assert result.failures == ["cost"] and not result.passed
+    assert result.failures == ["cost"] and not result.succeeded

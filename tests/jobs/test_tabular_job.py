@@ -4,13 +4,14 @@ import json
 
 import pytest
 
+from flipsafe.conf.schema import TabularConfig
 from flipsafe.errors import FlipsafeError
 from flipsafe.jobs.tabular import tabular
 
 
 def test_the_experiments_show_what_the_theory_predicts(tmp_path, capsys):
     out = tmp_path / "new" / "folder"
-    figures = tabular(out, seed=1)
+    figures = tabular(TabularConfig(1, out))
     assert json.loads((out / "tabular.json").read_text()) == figures
     for name in ("chain", "grid", "aisle"):
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -33,7 +34,7 @@ def test_the_experiments_show_what_the_theory_predicts(tmp_path, capsys):
 
 def test_bad_arguments_are_refused(tmp_path):
     with pytest.raises(FlipsafeError, match="seed"):
-        tabular(tmp_path, seed=-1)
+        tabular(TabularConfig(-1, tmp_path))
     (tmp_path / "file").touch()
     with pytest.raises(FlipsafeError, match="Cannot make the folder"):
-        tabular(tmp_path / "file", seed=0)
+        tabular(TabularConfig(0, tmp_path / "file"))

@@ -21,7 +21,9 @@ def test_student_equals_scipy():
 @pytest.mark.parametrize("count", [0, 3, 60, 390])
 def test_upper_mean_of_zeros_and_ones_is_clopper_pearson(count):
     values = (np.arange(400) < count) * 1.0
-    assert bounds.upper_mean(values, 1, 0.025) == pytest.approx(bounds.clopper_pearson(count, 400, 0.025).high, rel=2e-3)
+    assert bounds.upper_mean(values, 1, 0.025) == pytest.approx(
+        bounds.clopper_pearson(count, 400, 0.025).high, rel=2e-3
+    )
 
 
 def test_upper_mean_is_the_dirichlet_quantile():
@@ -64,7 +66,10 @@ def test_no_damage_seen_is_no_proof_of_none():
     assert evaluation_of(Chance(0), np.ones(100), np.zeros(100)).verdict(Chance(0)) == "not shown"
 
 
-@pytest.mark.parametrize(("limit", "episodes", "verdict"), [(30, 400, "met"), (20.1, 400, "not shown"), (10, 400, "broken"), (500, 4, "not shown")])
+@pytest.mark.parametrize(
+    ("limit", "episodes", "verdict"),
+    [(30, 400, "met"), (20.1, 400, "not shown"), (10, 400, "broken"), (500, 4, "not shown")],
+)
 def test_verdict(limit, episodes, verdict):
     costs = np.tile([0, 40], episodes // 2)
     assert evaluation_of(Cost(limit), costs, costs).verdict(Cost(limit)) == verdict

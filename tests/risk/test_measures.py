@@ -36,7 +36,9 @@ def decisions(stream, repeat):
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.lists(st.lists(episodes, min_size=2, max_size=4), min_size=1, max_size=3), st.integers(1, 4), st.integers(1, 7))
+@given(
+    st.lists(st.lists(episodes, min_size=2, max_size=4), min_size=1, max_size=3), st.integers(1, 4), st.integers(1, 7)
+)
 def test_totals_do_not_depend_on_repeat_or_rollout_cuts(streams, repeat, chunk):
     rows = list(zip(*(decisions(stream, repeat) for stream in streams), strict=False))
     cost, steps, age, spent, ended = (np.array([[env[i] for env in row] for row in rows]) for i in range(5))

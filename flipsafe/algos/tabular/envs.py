@@ -47,9 +47,7 @@ def from_gym(env: gymnasium.Env, damage: Callable[[int, int, int, float, bool], 
     """
     inner: Any = env.unwrapped
     if not hasattr(inner, "P"):
-        raise FlipsafeError(
-            f"{type(inner).__name__} has no transition table P. assured_q_episodic learns without one."
-        )
+        raise FlipsafeError(f"{type(inner).__name__} has no transition table P. assured_q_episodic learns without one.")
     states, actions = Numbering(inner.observation_space).size, Numbering(inner.action_space).size
     rows = [
         (s, a, after, p, r, damage(s, a, after, r, done), done)
@@ -78,9 +76,7 @@ class Numbering:
             self.shape = tuple(int(part.n) for part in parts)
             self.first = np.array([part.start for part in parts])
         else:
-            raise FlipsafeError(
-                f"Tabular methods need Discrete, MultiDiscrete or a Tuple of Discretes, not {space}."
-            )
+            raise FlipsafeError(f"Tabular methods need Discrete, MultiDiscrete or a Tuple of Discretes, not {space}.")
         self.space, self.size = space, int(np.prod(self.shape, dtype=object))
 
     def number(self, value: Any) -> int:

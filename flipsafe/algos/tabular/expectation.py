@@ -43,9 +43,7 @@ def expectation_lp(mdp: MDP, limit: float, discount: float = 0.99) -> Constraine
     return Constrained(policy, float(np.vdot(visits, reward)), float(np.vdot(visits, damage)))
 
 
-def _by_prices(
-    mdp: MDP, reward: np.ndarray, damage: np.ndarray, limit: float, discount: float
-) -> np.ndarray | None:
+def _by_prices(mdp: MDP, reward: np.ndarray, damage: np.ndarray, limit: float, discount: float) -> np.ndarray | None:
     """Column generation. With one constraint, the optimum mixes two deterministic policies.
 
     Keep one on each side of the limit, price damage so that they tie, and replace one by the best policy
@@ -90,9 +88,7 @@ def _by_prices(
             careful = visits
 
 
-def _by_simplex(
-    mdp: MDP, reward: np.ndarray, damage: np.ndarray, limit: float, discount: float
-) -> np.ndarray | None:
+def _by_simplex(mdp: MDP, reward: np.ndarray, damage: np.ndarray, limit: float, discount: float) -> np.ndarray | None:
     leaving = sparse.kron(sparse.eye_array(mdp.states), np.ones((1, mdp.actions)), format="csr")
     reachable = _reached(mdp, np.ones(reward.shape, bool)).repeat(mdp.actions)
     result = linprog(

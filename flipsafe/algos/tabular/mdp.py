@@ -108,9 +108,7 @@ class MDP:
             if np.shape(values) in ((), (states, actions)):
                 values = values.toarray() if sparse.issparse(values) else values
                 return np.broadcast_to(values, (states, actions)).ravel()[pair].astype(float)
-            raise FlipsafeError(
-                f"{name} must be a scalar, {(states, actions)} or {shape}, not {np.shape(values)}."
-            )
+            raise FlipsafeError(f"{name} must be a scalar, {(states, actions)} or {shape}, not {np.shape(values)}.")
 
         chance = by_outcome("damage", damage)
         if not ((chance >= 0) & (chance <= 1)).all():

@@ -7,6 +7,7 @@ upright, so a state can be doomed many steps before any damage shows.
 
 import numpy as np
 from gymnasium import spaces
+from scipy import ndimage
 
 from flipsafe.envs.base import Outcome
 from flipsafe.envs.examples import Example
@@ -17,6 +18,7 @@ MOTOR = 9.0  # angular acceleration at full torque
 TORQUES = np.linspace(-MOTOR, MOTOR, 5)
 FALLEN = np.pi / 2
 HORIZON = 200
+FASTEST = 6.0  # rad/s, the edge of the grid
 SCALE = np.array([FALLEN, 4.0])  # an observation is (angle, speed) / SCALE
 
 
@@ -31,6 +33,21 @@ def top_speed(angle: np.ndarray) -> np.ndarray:
     edge = np.arcsin(MOTOR / GRAVITY)
     climb = GRAVITY * (np.cos(edge) - np.cos(angle)) + MOTOR * (edge - angle)
     return np.sign(edge - angle) * np.sqrt(2 * np.abs(climb))
+
+
+def safe_set(points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A grid of angles and speeds, and from which of them some torques never fall, by dynamic programming.
+
+    The value is the least angle left before a fall, under the best torques. It is interpolated on a finer grid.
+    """
+    fine = 4 * (points - 1) + 1
+    angle, speed = np.meshgrid(np.linspace(-FALLEN, FALLEN, fine), np.linspace(-FASTEST, FASTEST, fine))
+    after = dynamics(angle[..., None], speed[..., None], np.arange(len(TORQUES)))
+    cells = [(after[1] / (2 * FASTEST) + 0.5) * (fine - 1), (after[0] / np.pi + 0.5) * (fine - 1)]
+    room = value = FALLEN - np.abs(angle)
+    for _ in range(60):  # 3 s, by when any doomed pendulum has fallen
+        value = np.minimum(room, ndimage.map_coordinates(value, cells, order=1, cval=-1).max(-1))
+    return angle[::4, ::4], speed[::4, ::4], value[::4, ::4] > 0
 
 
 class Pendulum(Example):
@@ -60,6 +77,15 @@ class Pendulum(Example):
 
     def observe(self, ids: np.ndarray) -> np.ndarray:
         return self.states[ids] / SCALE
+
+
+class PendulumFromAnywhere(Pendulum):
+    """Starts anywhere and often, so that a barrier meets all the states that `safe_set` covers."""
+
+    horizon = 10
+
+    def restart(self, ids: np.ndarray) -> None:
+        self.states[ids] = self.rng.uniform(-1, 1, (len(ids), 2)) * (FALLEN, FASTEST)
 
 
 def make(id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> Pendulum:

@@ -33,9 +33,11 @@ def _kill(process: subprocess.Popen, owner: int) -> None:
 
 
 class Worker:
-    """`command` starts an interpreter. With `quiet`, its output is shown only if it dies."""
+    """`command` starts an interpreter, which runs `program`. With `quiet`, its output is shown only if it dies."""
 
-    def __init__(self, command: list[str], environ: dict[str, str], quiet: bool) -> None:
+    def __init__(
+        self, command: list[str], environ: dict[str, str], quiet: bool, program: tuple[str, ...] = (str(SCRIPT),)
+    ) -> None:
         self.python = command[0]
         self.log = tempfile.TemporaryFile() if quiet else None  # noqa: SIM115 - closed with the worker
         self.connection, theirs = Pipe()
@@ -44,7 +46,7 @@ class Worker:
         with theirs:
             try:
                 self.process = subprocess.Popen(
-                    [*command, str(SCRIPT), str(theirs.fileno())],
+                    [*command, *program, str(theirs.fileno())],
                     stdin=subprocess.PIPE,
                     stdout=self.log,
                     stderr=self.log,

@@ -1,7 +1,5 @@
 """Holds the native engine against a trace of the official package, as `record_official.py` writes it."""
 
-import subprocess
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +14,6 @@ from flipsafe.envs.navigation.driver import drive
 from flipsafe.envs.navigation.env import Navigation
 from flipsafe.envs.navigation.islands import STILL
 from flipsafe.envs.navigation.world import FREE, GOAL, ROBOT, TOWED
-from flipsafe.errors import FlipsafeError
 
 Trace = Mapping[str, np.ndarray]
 RECORDER = Path(__file__).with_name("record_official.py")
@@ -44,17 +41,7 @@ class Errors(NamedTuple):
 
 
 def record(env_id: str, episodes: int, seed: int = 0, python: str | None = None) -> Trace:
-    """Run the recorder under the official package's interpreter, which must not see our PYTHONPATH."""
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder) / "trace.npz"
-        arguments = map(str, ("-EB", RECORDER, env_id, out, "--episodes", episodes, "--seed", seed))
-        try:
-            subprocess.run([*official.command(python), *arguments], capture_output=True, text=True, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            cause = getattr(error, "stderr", "").strip().rpartition("\n")[2] or error
-            raise FlipsafeError(f"The official package could not record {env_id}: {cause}") from None
-        with np.load(out) as trace:
-            return dict(trace)
+    return official.record(RECORDER, env_id, ("--episodes", episodes, "--seed", seed, "--layouts", 1000), python)
 
 
 def adopt(env_id: str, trace: Trace, prefix: str, copies: int = 1, seed: int = 0) -> Navigation:

@@ -1,10 +1,25 @@
 """The arrays that hold navigation tasks: a `Thing` describes a body, and a `WORLD` is one environment."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
+
+
+def _drop_stale_kernels() -> None:
+    """numba checks only a kernel's own file, so after a `git pull` it could run a callee's old code."""
+    folder = Path(__file__).parent
+    edited = max(source.stat().st_mtime for source in folder.glob("*.py"))
+    for index in folder.glob("__pycache__/*.nbi"):
+        with suppress(OSError):  # another process may be doing the same
+            if index.stat().st_mtime < edited:
+                index.unlink()
+
+
+_drop_stale_kernels()
 
 # Kernels are serial because numba's thread pools fight torch's. The NumPy error model drops division checks.
 kernel = njit(cache=True, nogil=True, error_model="numpy")

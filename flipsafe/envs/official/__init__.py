@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -61,3 +63,18 @@ def make(
             raise
         hint = "env.python must name a Python 3.10 that has safety-gymnasium. Without it, uv sets one up."
         raise FlipsafeError(f"{error}\n{hint}") from None
+
+
+def record(script: Path, id: str, arguments: Sequence[object], python: str | None = None) -> dict[str, np.ndarray]:
+    """Run `script id out.npz *arguments` under the package's interpreter, and read the arrays that it wrote."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "trace.npz"
+        # -E: our PYTHONPATH is for another version of Python.
+        line = [*command(python), "-EB", *map(str, (script, id, out, *arguments))]
+        try:
+            subprocess.run(line, capture_output=True, text=True, check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            cause = getattr(error, "stderr", "").strip().rpartition("\n")[2] or error
+            raise FlipsafeError(f"The official package could not record {id}: {cause}") from None
+        with np.load(out) as trace:
+            return dict(trace)

@@ -1,7 +1,5 @@
 """Holds the native Velocity tasks against a trace of the official package."""
 
-import subprocess
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +10,6 @@ from scipy import stats
 from flipsafe.envs import official
 from flipsafe.envs.base import Outcome
 from flipsafe.envs.velocity import make
-from flipsafe.errors import FlipsafeError
 
 Trace = Mapping[str, np.ndarray]
 RECORDER = Path(__file__).with_name("record_official.py")
@@ -41,17 +38,7 @@ TOLERANCES = {
 
 
 def record(env_id: str, steps: int = 500, starts: int = 500, seed: int = 0, python: str | None = None) -> Trace:
-    """Run the recorder under the official package's interpreter."""
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder) / "trace.npz"
-        arguments = map(str, (RECORDER, env_id, out, steps, starts, seed))
-        try:
-            subprocess.run([*official.command(python), *arguments], capture_output=True, text=True, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            cause = getattr(error, "stderr", "").strip().rpartition("\n")[2] or error
-            raise FlipsafeError(f"The official package could not record {env_id}: {cause}") from None
-        with np.load(out) as trace:
-            return dict(trace)
+    return official.record(RECORDER, env_id, (steps, starts, seed), python)
 
 
 def relative(native: np.ndarray, recorded: np.ndarray) -> np.ndarray:

@@ -1,0 +1,144 @@
+"""The neural barrier against exact answers: the tabular B* and k*, and a pendulum's safe set."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from policies import constant_policy
+from training import learn
+
+from flipsafe.algos import tabular
+from flipsafe.algos.barrier_critic import barrier_targets
+from flipsafe.algos.neural import Mlp
+from flipsafe.algos.policy import Context
+from flipsafe.algos.settings import Assured, BarrierConfig
+from flipsafe.algos.shield import Barrier, Shielded, action_menu
+from flipsafe.envs import catalog
+from flipsafe.envs.examples import pendulum
+from flipsafe.jobs.episodes import Arena
+from flipsafe.risk.measures import Chance
+
+LEARNER = Assured(hidden=[32], temperature=1.0, lr=3e-3)
+BARRIER = BarrierConfig(hidden=[64], anneal=0.7, memory=50_000, lr=0.01, minibatch=256)
+
+
+def assured(mdp, budget, updates=100, horizon=40):
+    task = catalog.resolve("mdp", factory=partial(tabular.TabularEnv, mdp, horizon))
+    env = catalog.make_env(task, 32, np.random.SeedSequence(0))
+    return learn(env, LEARNER, Chance(0, budget), updates, 24, BARRIER)
+
+
+def learnt_budget(algorithm, mdp):
+    """The smallest budget at which the network allows each pair; infinite if it never does."""
+    policy = algorithm.policy()
+    allowed = policy.barrier.danger(np.eye(len(mdp.terminal), dtype="f")) <= policy.threshold
+    return np.where(allowed.any(1), allowed.argmax(1), np.inf)[~mdp.terminal]
+
+
+def from_anywhere(mdp):
+    """Starts in every state, so that every pair is met."""
+    mdp.start = ~mdp.terminal / (~mdp.terminal).sum()
+    return mdp
+
+
+def toll_road():
+    """Moving on costs 1 from the odd states; waiting always may. State 0 needs a budget of 3, state 6 is a trap."""
+    return tabular.MDP(
+        8,
+        2,
+        state=[*range(7), *range(7), *range(7)],
+        action=[0] * 7 + [1] * 14,
+        next_state=[1, 2, 3, 4, 5, 7, 6, *range(7), *range(7)],
+        probability=[1] * 7 + [0.5] * 14,
+        reward=[0] * 7 + [1] * 14,
+        damage=[0, 1, 0, 1, 0, 1, 1] + [1] * 7 + [0] * 7,
+        terminal=[7],
+    )
+
+
+SMALL_GRID = ("S....", ".O...", "...O.", "....G")
+
+
+@pytest.mark.parametrize(
+    ("mdp", "budget"),
+    [
+        (tabular.chain(1.0), 5),
+        (tabular.chain(0.6), 5),
+        (tabular.aisle(), 0),
+        (tabular.grid(SMALL_GRID, slip=0), 1),
+        (tabular.grid(SMALL_GRID, slip=0.4), 1),
+        (toll_road(), 4),
+    ],
+    ids=["chain", "chain 0.6", "aisle", "grid", "slippery grid", "toll road"],
+)
+def test_the_network_recovers_the_exact_barrier_and_minimal_budget(mdp, budget):
+    algorithm, _ = assured(from_anywhere(mdp), budget)
+    exact = tabular.minimal_budget(mdp)[~mdp.terminal]
+    learnt = learnt_budget(algorithm, mdp)
+    assert (learnt == np.where(exact <= budget, exact, np.inf)).all()
+    assert ((learnt > 0) == tabular.unsafe_pairs(mdp)[~mdp.terminal]).all()
+
+
+@pytest.mark.parametrize("damage_probability", [1.0, 0.6])
+def test_it_spends_its_whole_budget_and_no_more(damage_probability):
+    algorithm, rollout = assured(tabular.chain(damage_probability), 5)
+    rollout.collect(algorithm.policy(), 40)
+    episodes = rollout.collect(algorithm.policy(), 300).episodes
+    assert episodes["cost"].max() == 5
+    assert episodes["return"].mean() == pytest.approx(5 / damage_probability, rel=0.06)
+
+
+def test_a_collapse_is_undone():
+    mdp = from_anywhere(tabular.aisle(3, 4))
+    algorithm, rollout = assured(mdp, 0, updates=1)
+    critic = algorithm.critic
+    critic.network.layers(critic.network.flat.detach())[-1][1].fill_(30)
+    critic.target.copy_(critic.network.flat.detach())
+    for update in range(60):
+        algorithm.update(rollout.collect(algorithm.policy(), 24), update / 60)
+    assert algorithm.restarts == 1 and not algorithm.warning()
+    assert ((learnt_budget(algorithm, mdp) > 0) == tabular.unsafe_pairs(mdp)[~mdp.terminal]).all()
+
+
+def test_it_says_so_where_everything_is_unsafe():
+    algorithm, _ = assured(tabular.grid(SMALL_GRID, slip=0.4), 0, updates=60)
+    assert "everything unsafe" in algorithm.warning()
+
+
+def test_the_pendulums_safe_set():
+    env = pendulum.PendulumFromAnywhere(64, np.random.SeedSequence(0))
+    algorithm, _ = learn(env, Assured(hidden=[32]), Chance(0), 150, 32, BarrierConfig(hidden=[64, 64], lr=5e-3))
+    policy = algorithm.policy()
+    angle, speed, exact = pendulum.safe_set(81)
+    obs = (np.stack([angle, speed], -1) / pendulum.SCALE).reshape(-1, 2).astype("f")
+    learnt = (policy.barrier.danger(obs)[:, 0].min(1) <= policy.threshold).reshape(exact.shape)
+    assert (learnt & exact).sum() / (learnt | exact).sum() > 0.85
+    assert (learnt & ~exact).sum() / learnt.sum() < 0.02
+    task = Arena(catalog.resolve("SafePendulum-v0"), [Chance()])
+    assert task.play(policy, 200, np.random.SeedSequence(1)).mean(Chance()) < 0.02
+
+
+def test_targets_on_worked_numbers():
+    ahead = torch.tensor([[0.5, 0.2, 0.1]] * 4)
+    targets = barrier_targets(ahead, torch.tensor([0, 1, 3, 1]), torch.tensor([0.9, 0.9, 0.9, 0]))
+    torch.testing.assert_close(targets, torch.tensor([[0.45, 0.18, 0.09], [1, 0.45, 0.18], [1, 1, 1], [1, 0, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("danger", "expected"), [([0.01, 0.01, 0.01], 1), ([0.01, 0.01, 0.2], 0), ([0.3, 0.6, 0.9], -1)]
+)
+def test_a_shield_takes_the_nearest_allowed_action_or_the_safest(danger, expected):
+    policy = constant_policy(0.9)
+    logits = np.log(np.float32(danger) / (1 - np.float32(danger)))
+    barrier = Barrier(policy.normaliser, Mlp([np.zeros((1, 3), "f")], [logits]), action_menu(policy.action_space, 3))
+    context = Context.begin(1, policy.action_space, np.random.default_rng(0))
+    decision = Shielded(policy, barrier, 0.1).decide(np.zeros((1, 1), "f"), context)
+    assert decision.action.item() == expected and decision.overruled.item() == (expected != 1)
+
+
+def test_a_menu_of_many_dimensions_stays_small_and_within_bounds():
+    box = spaces.Box(-0.4, 0.8, (17,))
+    menu = action_menu(box, 3)
+    assert len(menu) <= 256 and all(box.contains(action) for action in menu)

@@ -1,0 +1,109 @@
+import json
+import sys
+
+import pytest
+import yaml
+from policies import constant_policy
+
+from flipsafe import Cost
+from flipsafe.cli import main
+from flipsafe.jobs.checkpoint import Checkpoint
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, which is quicker. Returns its exit message and its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["flipsafe", *arguments])
+        try:
+            main()
+        except SystemExit as stop:
+            return stop.code, capsys.readouterr().out
+        return 0, capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("trian", "Unknown command 'trian'. The nearest is 'train'"),
+        ("train algo=ppo", "Unknown algorithm 'ppo'"),
+        ("train env=SafetyPointGoal1", "The nearest is 'SafetyPointGoal1-v0'"),
+        ("train env.id=SafetyCarGaol2-v0", "The nearest is 'SafetyCarGoal2-v0'"),
+        ("train env=gym", "env.id=my_module:MyEnv-v0"),
+        ("train env.backend=oficial", "The nearest is 'official'"),
+        ("train risk=chanse", "The nearest is 'chance'"),
+        ("train risk.limt=3", "Unknown key 'risk.limt'. The nearest is 'risk.limit'"),
+        ("train +step=3", "Unknown key 'step'. The nearest is 'steps'"),
+        ("train risk.budget=3", "goes only with risk=chance"),
+        ("train risk=chance risk.limit=25", "risk.limit=25.0 is out of range"),
+        ("train algo=pcpo algo.projection=l1", "The nearest is 'l2'"),
+        ("train steps=many", "Bad value for steps"),
+        ("train steps=0", "steps=0 is out of range"),
+        ("train seed=4294967296", "at most 4,294,967,295"),
+        ("train env.num_envs=100000", "at most 4,096"),
+        ("train device=gpu", "Unknown device 'gpu'"),
+        ("train device=cuda:99", "not available"),
+        ("train algo=fixed", "init=<checkpoint>"),
+        ("train init=nothing", "Unknown checkpoint 'nothing'"),
+        ("train shield=barrier risk=chance risk.budget=1000", "at most 100"),
+        ("evaluate", "checkpoint=<"),
+        ("evaluate checkpoint=runs/none", "Unknown checkpoint 'runs/none'"),
+        ("evaluate checkpoint=x episodes=1e9", "at most 10,000,000"),
+        ("flip levels=5000", "at most 1,000"),
+        ("flip coin=steps", "The nearest is 'step'"),
+        ("flip level_range=[5,1]", "out of range"),
+        ("flip device=cuda:99", "not available"),
+        ("flip env=gym env.id=no_such_module:Env-v0", "no_such_module"),
+        ("parity env=SafetyAntGoal1-v0", "one back end"),
+        ("tabular seed=-1", "out of range"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(command, message, call, tmp_path):
+    error, _ = call(*command.split())
+    assert message in error and "\n" not in error
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "flip", "export", "parity", "tabular"])
+def test_help(command, call):
+    status, text = call(command, "--help")
+    assert not status and f"flipsafe {command} " in text
+
+
+def test_presets_and_a_yaml_file_saved_on_windows(call, tmp_path):
+    text = "# Grenzwert für Tests\ndefaults:\n  - train\n  - override algo: cpo_paper\n  - _self_\nsteps: 1e6\nout: é\n"
+    (tmp_path / "mine.yaml").write_text(text, "utf-8-sig", newline="\r\n")
+    config = yaml.safe_load(call("train", "--config-dir", ".", "--config-name", "mine", "--cfg", "job")[1])
+    assert (config["algo"]["name"], config["algo"]["margin"], config["steps"], config["out"]) == ("cpo", 0, 1e6, "é")
+    (tmp_path / "mine.yaml").write_text(text, "utf-16")
+    assert "UTF-8" in call("train", "--config-dir", ".", "--config-name", "mine")[0]
+
+
+def test_the_scripts_with_spaces_and_accents_in_paths(cli, tmp_path):
+    trained = cli("train", "algo=cpo", "env=Planning2D-v0", "steps=2e3", "episodes=50", "out=my runs/l'été (1)")
+    assert trained.stdout.splitlines()[-1].startswith("Limit ")
+    cli("evaluate", "checkpoint=my runs/l'été (1)", "episodes=30", "actions=mean", "out=2027.10")
+    summary = json.loads((tmp_path / "2027.10" / "evaluation.json").read_text())
+    assert (summary["episodes"], summary["actions"], summary["backend"]) == (30, "mean", "native")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2027.10", "my runs"]
+
+
+def test_an_infeasible_flip_exits_non_zero(call, tmp_path):
+    Checkpoint(constant_policy([0.7, 1], 6), "Planning2D-v0", "native", Cost()).save(tmp_path / "é 1")
+    status, text = call("flip", "candidates=[é 1]", "risk=chance", "risk.limit=0.1", "out=mix")
+    assert status == 1 and text.splitlines()[-1].startswith("No mixture is feasible")
+
+
+@pytest.mark.official
+def test_a_checkpoint_moves_to_the_official_back_end_and_back(call, tmp_path):
+    common = ["env=SafetyHopperVelocity-v1", "env.num_envs=4", "steps=2000", "episodes=20"]
+    assert not call("train", *common, "env.backend=official", "out=run")[0]
+    assert not call("evaluate", "checkpoint=run", "episodes=200", "out=native")[0]
+    official, native = (json.loads((tmp_path / out / "evaluation.json").read_text()) for out in ("run", "native"))
+    assert (official["backend"], native["backend"]) == ("official", "native")
+    assert official["return"]["low"] < native["return"]["high"] and native["return"]["low"] < official["return"]["high"]
