@@ -1,5 +1,7 @@
 """PPO on the Lagrangian, with a PID-controlled multiplier."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -44,14 +46,19 @@ class PPOLagrangian(Algorithm):
             old = torch.cat([actor(*part) for part in zip(inputs.split(2048), samples.barred.split(2048), strict=True)])
             old_log_prob = distribution.log_prob(old, samples.choice)
         pace = self.agent.pace(progress)
+        # By action dimension, or the bonus would outweigh the reward of a robot with many joints.
+        bonus = config.entropy * pace / samples.choice[0].numel()
         columns = [inputs, samples.barred, samples.choice, old_log_prob, advantage]
         for x, barred, choice, before, gain in minibatches(columns, config.minibatch, config.passes, self.agent.rng):
             parameters = actor(x, barred)
             log_ratio = distribution.log_prob(parameters, choice) - before
             objective = clipped_surrogate(log_ratio, gain, config.clip)
-            if config.entropy:
-                objective = objective + config.entropy * pace * distribution.entropy(parameters).mean()
+            if bonus:
+                objective = objective + bonus * distribution.entropy(parameters).mean()
             self.adam.descend(-objective, config.lr * pace)
+
+        # Actions are clipped, so the bonus could widen a Gaussian without end.
+        actor.network.extra().detach().clamp_(max=math.log(max(config.initial_std, 1)))
 
         log_ratio = log_ratio.detach()
         return metrics | {

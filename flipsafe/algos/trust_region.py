@@ -18,7 +18,7 @@ from flipsafe.algos.steps import LocalModel, Proposal
 
 BACKTRACKS = 10
 SHRINK = 0.8
-SLACK = 0.6
+SLACK = 0.35  # under a shield, the share of a step by which the risk signal may rise once the risk is at its aim
 
 
 class TrustRegionUpdate(Algorithm):

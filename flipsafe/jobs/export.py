@@ -17,7 +17,7 @@ def export(config: ExportConfig) -> Path:
     if not config.checkpoint:
         raise FlipsafeError("Name what to export: checkpoint=<run folder or policy file>.")
     if not find_spec("onnx"):
-        raise FlipsafeError("Export needs ONNX: pip install 'flipsafe[onnx]'.")
+        raise FlipsafeError("Export needs ONNX: pip install onnx.")
     from flipsafe.jobs.onnx_graph import is_model
     from flipsafe.jobs.onnx_policy import as_model
 

@@ -21,7 +21,7 @@ def check_launcher(config: FlipConfig) -> None:
     """Refuse a launcher that cannot run. Writes nothing."""
     if config.launcher == "ray":
         if not find_spec("ray"):
-            raise FlipsafeError("launcher=ray needs Ray: pip install 'flipsafe[ray]'.")
+            raise FlipsafeError("launcher=ray needs Ray: pip install 'ray>=2.61'.")
         from flipsafe.jobs.ray_cluster import locate
 
         locate(config.address)
