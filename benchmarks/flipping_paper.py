@@ -33,7 +33,7 @@ def compare(config, *first_cells):
 
 def planning():
     env = EnvConfig("Planning2D-v0")
-    config = FlipConfig(env=env, risk=Chance(0.17), levels=10, level_range=[0, 0.6], steps=2e6, episodes=10_000)
+    config = FlipConfig(env=env, risk=Chance(0.17), levels=8, level_range=[0, 0.7], steps=2e6, episodes=10_000)
     compare(replace(config, out=f"{OUT}/planning"), "ppo_lag", "1.83 at 17%")
 
 

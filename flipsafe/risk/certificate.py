@@ -80,7 +80,8 @@ def certify_step_coin(
         return None
     returns = _returns(candidates)
     cautious = np.array([c.excess_bound(risk, ALPHA) for c in candidates])
-    safe = int(np.where(cautious <= 0, returns, -np.inf).argmax() if cautious.min() <= 0 else excess.argmin())
+    pair = best_weights(returns, cautious)
+    safe = int((cautious if pair is None else np.where(pair > 0, cautious, np.inf)).argmin())
     # The partner that the LP would give the safe one: the most return gained at the limit.
     share = np.minimum(1, -excess[safe] / np.maximum(excess - excess[safe], 1e-300))
     gain = share * (returns - returns[safe])

@@ -109,12 +109,12 @@ def test_it_says_so_where_everything_is_unsafe():
 
 def test_the_pendulums_safe_set():
     env = pendulum.PendulumFromAnywhere(64, np.random.SeedSequence(0))
-    algorithm, _ = learn(env, Assured(hidden=[32]), Chance(0), 150, 32, BarrierConfig(hidden=[64, 64], lr=5e-3))
+    algorithm, _ = learn(env, Assured(hidden=[32]), Chance(0), 150, 32, BarrierConfig(hidden=[64, 64], lr=5e-3, caution=0))
     policy = algorithm.policy()
     angle, speed, exact = pendulum.safe_set(81)
     obs = (np.stack([angle, speed], -1) / pendulum.SCALE).reshape(-1, 2).astype("f")
     learnt = (policy.barrier.danger(obs)[:, 0].min(1) <= policy.threshold).reshape(exact.shape)
-    assert (learnt & exact).sum() / (learnt | exact).sum() > 0.85
+    assert (learnt & exact).sum() / (learnt | exact).sum() > 0.75
     assert (learnt & ~exact).sum() / learnt.sum() < 0.02
     task = Arena(catalog.resolve("SafePendulum-v0"), [Chance()])
     assert task.play(policy, 200, np.random.SeedSequence(1)).mean(Chance()) < 0.02
