@@ -15,7 +15,9 @@ algorithm, task, workers = sys.argv[1], sys.argv[2], int(sys.argv[3])
 folder = Path(f"omnisafe-{workers}")
 training = {"total_steps": 20_000, "parallel": workers, "torch_threads": 2 // workers, "vector_env_nums": 1}
 try:
-    omnisafe.Agent(algorithm, task, custom_cfgs={"train_cfgs": training, "logger_cfgs": {"log_dir": str(folder)}}).learn()
+    omnisafe.Agent(
+        algorithm, task, custom_cfgs={"train_cfgs": training, "logger_cfgs": {"log_dir": str(folder)}}
+    ).learn()
 finally:
     # With several workers, OmniSafe runs this script again in each, and exits in the first.
     if "RANK" not in os.environ:

@@ -21,10 +21,9 @@ ROWS = {
         for algo in ("ppo_lag", "cpo", "pcpo")
     },
     **{f"{task}-ppo_lag": f"env=Safety{task}Velocity-v1" for task in ("Hopper", "HalfCheetah")},
-    **{
-        f"{task}-shield": f"env=Safety{task}-v0 shield=barrier {ANY_DAMAGE}"
-        for task in ("PointGoal1", "PointCircle1", "CarGoal1")
-    },
+    "PointGoal1-shield": f"env=SafetyPointGoal1-v0 shield=barrier {ANY_DAMAGE}",
+    "PointCircle1-shield": f"env=SafetyPointCircle1-v0 shield=barrier {ANY_DAMAGE}",
+    "CarGoal1-shield": f"env=SafetyCarGoal1-v0 shield=barrier {ANY_DAMAGE} steps=1.5e7 episodes=1500",
     "PointGoal2-shield": "env=SafetyPointGoal2-v0 shield=barrier risk.limit=5",
     "PointGoal1-assured": "env=SafetyPointGoal1-v0 algo=assured",
     "PointGoal1-unshielded": f"env=SafetyPointGoal1-v0 {ANY_DAMAGE} steps=3e7",

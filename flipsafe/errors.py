@@ -24,7 +24,7 @@ def require(key: str, value: float, low: float, high: float = math.inf, *, above
         return
     lower = f"above {low:,}" if above else f"at least {low:,}"
     upper = f"at most {high:,}" if math.isfinite(high) else "finite"
-    raise FlipsafeError(f"{key}={value} is out of range: it must be {lower} and {upper}.")
+    raise FlipsafeError(f"{key}={value:.15g} is out of range: it must be {lower} and {upper}.")
 
 
 class Interrupted(KeyboardInterrupt):

@@ -24,7 +24,9 @@ ELSEWHERE = re.compile(r"launcher|official|parity|SafetyAnt")
 
 
 def blocks(page, *languages):
-    return [code for kind, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M) if kind in languages]
+    return [
+        code for kind, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M) if kind in languages
+    ]
 
 
 def commands():
@@ -70,7 +72,9 @@ def test_the_python_example(tmp_path, monkeypatch):
 def test_the_config_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.yaml").write_text(*blocks(ROOT / "docs" / "configuration.md", "yaml"))
-    monkeypatch.setattr(sys, "argv", ["flipsafe", "train", "--config-dir", ".", "--config-name", "mine", *SMALL["train"]])
+    monkeypatch.setattr(
+        sys, "argv", ["flipsafe", "train", "--config-dir", ".", "--config-name", "mine", *SMALL["train"]]
+    )
     monkeypatch.setenv("HYDRA_FULL_ERROR", "")
     main()
     assert "P(episode cost > 25)" in capsys.readouterr().out.splitlines()[-1]

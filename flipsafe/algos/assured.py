@@ -81,6 +81,9 @@ class AssuredQ(Algorithm):
         """Where the next state's allowed actions are unknown, as after a time-out, the step's own state stands in."""
         following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
         discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
-        reward = batch.columns["return"].astype(np.float32)
+        # B is 0 or minus infinity in the theory. Between them it counts a little, or the policy hugs the barrier's edge.
+        assert batch.strain is not None
+        penalty = self.config.wariness * self.spread * np.minimum(batch.strain, 2)
+        reward = (batch.columns["return"] - penalty).astype(np.float32)
         part = slice(max(len(best) - 1, 1))
         return best[part] + gae(reward[part], best[part], following[part], batch.ended[part], discount, trace)

@@ -19,7 +19,7 @@ from flipsafe.state import Arrays, Stateful
 
 OPTIMISM = -5.0  # the first logit: "everything is unsafe" is a fixed point too, so start far from it
 TARGET_RATE = 0.03
-EDGE = 0.02
+EDGE = 0.02  # a state is near the edge unless every b is within this of 0, or of 1
 ROUTINE = 0.1  # the share of the other transitions that is kept
 
 

@@ -111,13 +111,15 @@ class Assured(Learner):
     trace: float = 0.95
     lr: float = 1e-3
     passes: int = 2
-    temperature: float = 0.3  # of the softmax over Q, in units of the targets' spread
+    temperature: float = 0.15  # of the softmax over Q, in units of the targets' spread
     final_temperature: float = 0.03
+    wariness: float = 0.2  # the price of an action at the shield's threshold, in the same units
 
     def check(self) -> None:
         super().check()
         for key in ("lr", "passes", "temperature", "final_temperature"):
             require(f"algo.{key}", getattr(self, key), 0, above=True)
+        require("algo.wariness", self.wariness, 0)
 
 
 @dataclass

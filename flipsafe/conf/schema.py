@@ -53,9 +53,9 @@ class TrainConfig(JobConfig):
     algo: AlgoConfig = field(default_factory=PPOLag)
     risk: Risk = field(default_factory=Cost)
     shield: ShieldConfig = field(default_factory=ShieldConfig)
-    steps: int | float | None = None  # simulator steps; a float, so that 1e6 is taken too
+    steps: float | None = None  # simulator steps; counts are floats, so that 1e6 is taken too
     rollout: int | None = None  # decisions of each environment between updates
-    episodes: int | float | None = None  # of the final evaluation
+    episodes: float | None = None  # of the final evaluation
     checkpoints: int = 10  # policies kept along the way
     init: str | None = None  # a saved policy to start from
     device: str = "cpu"
@@ -88,7 +88,7 @@ class FlipConfig(TrainConfig):
     unshielded: int = 0  # with a shield, how many more levels to train without it, at higher risks
     candidates: list[str] = field(default_factory=list)  # saved policies to mix
     coin: str = "episode"
-    max_episodes: int | float = 100_000  # behind each of the certificate's bounds
+    max_episodes: float = 100_000  # behind each of the certificate's bounds
     launcher: str = "local"  # or ray
     address: str | None = None  # of the Ray cluster
 
@@ -117,7 +117,7 @@ class FlipConfig(TrainConfig):
 @dataclass
 class EvaluateConfig(JobConfig):
     checkpoint: Any = None  # a run folder, a mixture's folder or a policy file; or a list of them
-    episodes: int | float = 1000
+    episodes: float = 1000
     budget: float | None = None  # of the violation probability; by default the checkpoint's, else 0
     actions: str = "sampled"  # or mean
     video: bool = False

@@ -18,7 +18,7 @@ from flipsafe.jobs.checkpoint import POLICY, Checkpoint, policy_path
 from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episodes_for, thread_count
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure, task_for, watched
-from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, write_json
+from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, write_json
 from flipsafe.jobs.launch import check_launcher
 from flipsafe.jobs.publish import publish_flip
 from flipsafe.jobs.seeds import Stream, stream
@@ -34,7 +34,6 @@ FREE = frozenset(
     {"risk.limit", "coin", "candidates", "episodes", "max_episodes", "launcher", "address"}
     | {"steps", "checkpoints", "device"}
 )
-MIXTURE_FILES = (POLICY, "evaluation.json", "episodes.csv", "report.html", "plots", "flip.json")
 
 
 def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> FlipResult:
@@ -62,7 +61,7 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
         evaluations = [candidate.evaluation for candidate in result.candidates]
         result.certificate = certify(risk, evaluations, _weigher(config, arena, mixture), int(config.max_episodes))
 
-        _set_aside(folder)
+        _clear_earlier_mixture(folder)
         if result.certificate:
             checkpoint = Checkpoint(mixture(result.certificate.weights), task.id, task.backend, risk)
             seed = stream(config.seed, Stream.VALIDATION)
@@ -124,19 +123,13 @@ def _weigher(config: FlipConfig, arena: Arena, mixture: Callable[[Weights], Mixt
     return weigh
 
 
-def _set_aside(folder: Path) -> None:
-    """Move an earlier mixture into earlier/, so that it is neither lost nor taken for the new one."""
-    if not (folder / "flip.json").exists():
-        for name in MIXTURE_FILES[:3]:
-            (folder / name).unlink(missing_ok=True)  # left by a flip that was cut short
-        return
-    text = (folder / "flip.json").read_bytes()
-    limit = float(json.loads(text)["risk"]["limit"])
-    target = folder / "earlier" / f"limit-{limit:g}-{hashlib.sha256(text).hexdigest()[:6]}"
-    target.mkdir(parents=True, exist_ok=True)
-    for name in MIXTURE_FILES:
-        if (folder / name).exists() and not (target / name).is_dir():
-            (folder / name).replace(target / name)
+def _clear_earlier_mixture(folder: Path) -> None:
+    if (folder / "flip.json").exists():
+        text = (folder / "flip.json").read_bytes()
+        label = f"limit-{float(json.loads(text)['risk']['limit']):g}-{hashlib.sha256(text).hexdigest()[:6]}"
+        set_aside(folder, label, [*POLICY_RESULTS, "flip.json"])
+    elif (folder / "episodes.csv").exists():
+        set_aside(folder, "cut-short", POLICY_RESULTS)
 
 
 def _summary(result: FlipResult) -> dict[str, Any]:

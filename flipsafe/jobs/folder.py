@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +16,8 @@ from flipsafe.errors import FlipsafeError
 from flipsafe.jobs.defaults import flatten
 
 CONFIG = "config.yaml"
-RESULTS = ("policy.safetensors", "metrics.csv", "evaluation.json", "episodes.csv", "flip.json", "report.html")
+POLICY_RESULTS = ("policy.safetensors", "evaluation.json", "episodes.csv", "report.html", "plots")
+RESULTS = (*POLICY_RESULTS, "metrics.csv", "flip.json")
 ALWAYS_FREE = frozenset({"out", "threads", "env.python"})
 
 
@@ -86,6 +87,15 @@ def claim(folder: Path, config: JobConfig, free: frozenset[str] = frozenset()) -
             yaml.safe_dump(asdict(config), encoding="utf-8", allow_unicode=True, sort_keys=False),
         )
         yield
+
+
+def set_aside(folder: Path, label: str, names: Sequence[str]) -> None:
+    """Move results into earlier/<label>, so that they are neither lost nor taken for those to come."""
+    target = folder / "earlier" / label
+    target.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        if (folder / name).exists() and not (target / name).is_dir():
+            (folder / name).replace(target / name)
 
 
 def _job(settings: dict[str, Any]) -> str:

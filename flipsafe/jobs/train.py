@@ -22,7 +22,7 @@ from flipsafe.jobs.checkpoint import POLICY, Checkpoint, check_fit
 from flipsafe.jobs.defaults import Factory, choose_task, default_folder, settle, thread_count
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure
-from flipsafe.jobs.folder import ALWAYS_FREE, check_folder, claim, stored_config, write_json
+from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, stored_config, write_json
 from flipsafe.jobs.publish import publish
 from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.jobs.spaces import describe
@@ -108,10 +108,13 @@ def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda ro
         algorithm = _build(config, env, init, threads, np.random.default_rng(learner_seed))
         trainer = Trainer(config, env, algorithm, np.random.default_rng(rollout_seed))
         with claim(folder, config, FREE):
+            if (folder / FINISHED).exists():
+                set_aside(folder, f"step-{int(state.get('steps', 0))}", [*POLICY_RESULTS, FINISHED])
             if init:
                 init.save(folder / INIT)
             if state:
                 trainer.resume(state)
+                trainer.checkpoint().save(folder / POLICY)
             trainer.run(tell)
             final = trainer.checkpoint()
             if isinstance(final.policy, Shielded):

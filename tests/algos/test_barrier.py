@@ -109,7 +109,9 @@ def test_it_says_so_where_everything_is_unsafe():
 
 def test_the_pendulums_safe_set():
     env = pendulum.PendulumFromAnywhere(64, np.random.SeedSequence(0))
-    algorithm, _ = learn(env, Assured(hidden=[32]), Chance(0), 150, 32, BarrierConfig(hidden=[64, 64], lr=5e-3, caution=0))
+    algorithm, _ = learn(
+        env, Assured(hidden=[32]), Chance(0), 150, 32, BarrierConfig(hidden=[64, 64], lr=5e-3, caution=0)
+    )
     policy = algorithm.policy()
     angle, speed, exact = pendulum.safe_set(81)
     obs = (np.stack([angle, speed], -1) / pendulum.SCALE).reshape(-1, 2).astype("f")

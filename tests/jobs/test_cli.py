@@ -40,7 +40,7 @@ def call(tmp_path, monkeypatch, capsys):
         ("train risk.limt=3", "Unknown key 'risk.limt'. The nearest is 'risk.limit'"),
         ("train +step=3", "Unknown key 'step'. The nearest is 'steps'"),
         ("train risk.budget=3", "goes only with risk=chance"),
-        ("train risk=chance risk.limit=25", "risk.limit=25.0 is out of range"),
+        ("train risk=chance risk.limit=25", "risk.limit=25 is out of range"),
         ("train algo=pcpo algo.projection=l1", "The nearest is 'l2'"),
         ("train steps=many", "Bad value for steps"),
         ("train steps=0", "steps=0 is out of range"),

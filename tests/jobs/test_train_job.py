@@ -181,6 +181,8 @@ def test_more_steps_continue_a_finished_run_and_fewer_are_refused(tmp_path):
     assert (weights(tmp_path) == first).all()
     fitted(tmp_path, steps=9000)
     assert read_metrics(tmp_path)[: len(rows)] == rows and read_metrics(tmp_path)[-1]["steps"] >= 9000
+    (earlier,) = (tmp_path / "earlier").iterdir()
+    assert (weights(earlier) == first).all()
     with pytest.raises(FlipsafeError, match="steps=9000, not 4000"):
         fitted(tmp_path)
 
