@@ -8,7 +8,7 @@ run: install
 	$(BIN)/flipsafe flip --config-name main
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

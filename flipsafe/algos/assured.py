@@ -81,7 +81,7 @@ class AssuredQ(Algorithm):
         """Where the next state's allowed actions are unknown, as after a time-out, the step's own state stands in."""
         following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
         discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
-        # B is 0 or minus infinity in the theory. Between them it counts a little, or the policy hugs the barrier's edge.
+        # In the theory B is 0 or minus infinity. In between it must count a little, or the policy hugs the edge.
         assert batch.strain is not None
         penalty = self.config.wariness * self.spread * np.minimum(batch.strain, 2)
         reward = (batch.columns["return"] - penalty).astype(np.float32)

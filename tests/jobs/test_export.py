@@ -180,6 +180,6 @@ def test_a_missing_checkpoint_or_extra_is_named(tmp_path, monkeypatch):
     with pytest.raises(FlipsafeError, match="holds no policy"):
         job.export(ExportConfig(str(tmp_path)))
     monkeypatch.setattr(job, "find_spec", lambda name: None)
-    with pytest.raises(FlipsafeError, match=r"flipsafe\[onnx\]"):
+    with pytest.raises(FlipsafeError, match="pip install onnx"):
         job.export(ExportConfig(str(tmp_path)))
     assert not list(tmp_path.iterdir())

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, until
+from toy_tasks import Gamble
 
 from flipsafe import EnvConfig, FlipConfig, FlipsafeError
 from flipsafe.jobs import launch
@@ -118,12 +119,12 @@ def test_a_script_needs_no_main_guard_and_may_define_its_env(tmp_path):
 def test_a_factory_that_cannot_travel_is_refused(tmp_path):
     lock = threading.Lock()
     with pytest.raises(FlipsafeError, match="cannot be sent to the workers"):
-        train_all(*sweep(tmp_path, lambda: lock, env=EnvConfig()), print)
+        train_all(*sweep(tmp_path, lambda: lock and Gamble(), env=EnvConfig()), print)
 
 
 def test_a_launcher_that_cannot_run_is_refused(monkeypatch):
     with pytest.raises(FlipsafeError, match="add launcher=ray"):
         check_launcher(FlipConfig(address="127.0.0.1:6379"))
     monkeypatch.setattr(launch, "find_spec", lambda name: None)
-    with pytest.raises(FlipsafeError, match=r"pip install 'flipsafe\[ray\]'"):
+    with pytest.raises(FlipsafeError, match="pip install 'ray"):
         check_launcher(FlipConfig(launcher="ray"))

@@ -120,8 +120,8 @@ class TestTwoNodes:
         keys = {"env": EnvConfig("shipped_envs:Shipped-v0", "gym"), "steps": 500, **on_ray}
         (first,), task, _ = sweep("first", levels=1, threads=1, **keys)
         fit(first, task)
-        log.unlink()
         runs, task, config = sweep("flip", init=first.out, **keys)
+        log.unlink()
         runs[1] = replace(runs[1], env=replace(runs[1].env, num_envs=-1))
 
         failures = train_all(runs, task, config, lambda *_: None)
