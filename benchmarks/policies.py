@@ -29,6 +29,8 @@ if __name__ == "__main__":
     for id in sys.argv[2:] or IDS:
         steps = next(count for word, count in STEPS.items() if word in id)
         # A loose limit, so that the policies meet hazards and speed limits.
-        config = TrainConfig(env=EnvConfig(id), risk=Cost(200), steps=steps, threads=1, out=Path(sys.argv[1], id))
+        config = TrainConfig(
+            env=EnvConfig(id, "native"), risk=Cost(200), steps=steps, threads=1, out=Path(sys.argv[1], id)
+        )
         fit(*prepare(config))
         print(id, flush=True)

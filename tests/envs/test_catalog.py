@@ -3,13 +3,14 @@ import sys
 
 import pytest
 
-from flipsafe.envs.catalog import BUILT_IN, NATIVE, resolve
+from flipsafe.envs.catalog import BUILT_IN, FAILED_PARITY, NATIVE, resolve
 from flipsafe.errors import FlipsafeError
 
 
 def test_default_back_ends():
     assert len(NATIVE) == 32
-    assert {id for id in BUILT_IN if resolve(id).backend == "native"} == set(NATIVE)
+    assert {id for id in BUILT_IN if resolve(id).backend == "native"} == set(NATIVE) - FAILED_PARITY
+    assert resolve("SafetyPointPush2-v0", "native").backend == "native"
     assert resolve("SafetyDoggoGoal1-v0").backend == resolve("SafetyAntVelocity-v0").backend == "official"
     assert resolve("Label", factory=dict).backend == resolve("m:Env-v0", "gym").backend == "gym"
 

@@ -63,7 +63,7 @@ def test_the_map_of_a_barrier_that_fears_near_hazards_lies_on_the_hazards(tmp_pa
 
 @pytest.mark.parametrize("name", ["CarButton2", "PointPush2", "PointCircle2"])
 def test_every_thing_of_a_task_is_in_the_key(name):
-    with closing(catalog.make_env(catalog.resolve(f"Safety{name}-v0"), 1, np.random.SeedSequence(0))) as env:
+    with closing(catalog.make_env(catalog.resolve(f"Safety{name}-v0", "native"), 1, np.random.SeedSequence(0))) as env:
         scene = env.scene(0)
     (legend,) = topdown.trajectories([[Frame(scene, 0.0, False)]]).legends
     assert {text.get_text() for text in legend.texts} == {shape.role for shape in scene} | {"path", "damage"}

@@ -41,7 +41,9 @@ class Errors(NamedTuple):
 
 
 def record(env_id: str, episodes: int, seed: int = 0, python: str | None = None) -> Trace:
-    return official.record(RECORDER, env_id, ("--episodes", episodes, "--seed", seed, "--layouts", 1000), python)
+    # The official sampler takes up to a fifth of a second for one of the crowded Button layouts.
+    layouts = 200 if env_id.endswith(("Button1-v0", "Button2-v0")) else 1000
+    return official.record(RECORDER, env_id, ("--episodes", episodes, "--seed", seed, "--layouts", layouts), python)
 
 
 def adopt(env_id: str, trace: Trace, prefix: str, copies: int = 1, seed: int = 0) -> Navigation:
