@@ -47,8 +47,9 @@ class PolicyResult:
                 return f"Limit NOT met: {facts}"
         if risk.limit == 0:
             return f"Limit NOT shown to be met: {facts} No number of episodes can prove a risk of 0."
-        few = f" It takes at least {FEWEST_EPISODES} episodes." if len(evaluation) < FEWEST_EPISODES else ""
-        return f"Limit NOT shown to be met: {facts}{few}"
+        if evaluation.interval(risk).high <= risk.limit:
+            return f"Limit NOT shown to be met: {facts} It takes at least {FEWEST_EPISODES} episodes."
+        return f"Limit NOT shown to be met: {facts}"
 
 
 @dataclass

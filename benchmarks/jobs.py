@@ -1,0 +1,16 @@
+"""Times whole jobs on SafetyPointGoal1-v0, for docs/results.md.
+
+python benchmarks/jobs.py
+"""
+
+import tempfile
+
+from speed import timed
+
+SWEEP = "flip risk=chance risk.budget=25 risk.limit=0.05 levels=6"
+JOBS = [f"{SWEEP} threads=2", f"{SWEEP} threads=1", "train shield=barrier risk=chance risk.limit=0.01"]
+
+for job in JOBS:
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, memory, output = timed(*job.split(), cwd=folder)
+    print(f"flipsafe {job}\n{seconds:.0f} s, {memory:.0f} MB\n{output}", flush=True)
