@@ -258,3 +258,19 @@ def test_the_shipped_example_trains_within_its_limit(tmp_path, monkeypatch):
     rows = [row for row in read_metrics(tmp_path) if "episode/return" in row]
     assert result.met and result.evaluation.returns.mean > rows[0]["episode/return"]
     assert Checkpoint.load(tmp_path).task == env.id
+
+
+class Diverging(Gamble):
+    steps = 0
+
+    def step(self, action):
+        obs, *rest = super().step(action)
+        self.steps += 1
+        return obs * (np.inf if self.steps > 80 else 1), *rest
+
+
+@every_algorithm
+def test_a_diverging_simulation_stops_the_run_and_keeps_its_checkpoint(name, tmp_path):
+    with pytest.raises(FlipsafeError, match="Diverging"):
+        fitted(tmp_path, name, Diverging)
+    assert np.isfinite(weights(tmp_path)).all()

@@ -1,0 +1,55 @@
+"""Shields around each algorithm and around a saved policy, on the pendulum, which tempts a policy to fall."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from policies import constant_policy
+from toy_tasks import Gamble
+
+import flipsafe
+from flipsafe import CPO, PCPO, BarrierConfig, Chance, EnvConfig, Fixed, PPOLag, TrainConfig
+from flipsafe.algos.neural import Mlp
+from flipsafe.algos.shield import Barrier, Shielded
+from flipsafe.envs import catalog
+from flipsafe.jobs.calibration import calibrate
+from flipsafe.jobs.episodes import Arena
+from flipsafe.jobs.train import fit, prepare
+from flipsafe.report.metrics import read_metrics
+
+PENDULUM = EnvConfig("SafePendulum-v0")
+TRUST = {"hidden": [16], "solver_steps": 4, "fisher_samples": 256}
+SHIELDED = TrainConfig(PENDULUM, risk=Chance(0.05), shield=BarrierConfig([48, 48], lr=5e-3), steps=2e5, episodes=400)
+
+
+def trained(config, out):
+    fit(*prepare(replace(config, out=str(out))))
+    return flipsafe.load(out)
+
+
+def falls(policy):
+    return Arena(catalog.resolve(PENDULUM.id), [Chance()]).play(policy, 500, np.random.SeedSequence(0)).mean(Chance())
+
+
+@pytest.mark.parametrize("algo", [PPOLag([16]), CPO(**TRUST), PCPO(**TRUST)], ids=lambda algo: algo.name)
+def test_a_shield_keeps_the_limit_and_logs_its_work(algo, tmp_path):
+    assert falls(trained(replace(SHIELDED, algo=algo), tmp_path)) <= 0.05
+    rows = read_metrics(tmp_path)
+    assert max(row["barrier/interventions"] for row in rows) > 0 and rows[-1]["risk/total_cost"] > 0
+
+
+def test_a_shield_fitted_to_a_saved_policy_leaves_it_as_it_was(tmp_path):
+    reckless = trained(TrainConfig(PENDULUM, algo=PPOLag([16]), steps=2000), tmp_path / "reckless")
+    shielded = trained(replace(SHIELDED, algo=Fixed(), init=str(tmp_path / "reckless")), tmp_path / "shielded")
+    assert falls(reckless) > 0.9 and falls(shielded) <= 0.05
+    assert all(map(np.array_equal, reckless.network.weights, shielded.policy.network.weights))
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(0.05, -1), (0.4, 0), (0.9, 1)])
+def test_calibration_takes_the_laxest_threshold_within_the_limit(limit, expected):
+    # The three actions have risks of 0, 0.25 and 0.5, and the barrier rates them 0.001, 0.03 and 0.06.
+    policy, danger = constant_policy(1), np.float32([0.001, 0.03, 0.06])
+    barrier = Barrier(policy.normaliser, Mlp([np.zeros((1, 3), "f")], [np.log(danger)]), np.float32([[-1], [0], [1]]))
+    config = TrainConfig(risk=Chance(limit), episodes=400)
+    arena = Arena(catalog.resolve("toy", factory=lambda: Gamble(length=1, rate=0.5)), [config.risk])
+    assert calibrate(Shielded(policy, barrier, 0.04), arena, config).act([0.0]) == expected
