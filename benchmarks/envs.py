@@ -116,9 +116,9 @@ def native_speeds(id, policy, steps, num_envs, threads):
     return num_envs * steps / seconds, num_envs / np.mean(samples)
 
 
-def official_speeds(id, policy, steps, threads):
+def official_speeds(id, policy, steps, threads, copies):
     task = catalog.Task(id, "official")
-    num_envs, steps = (catalog.width(task), steps // 2) if "Velocity" in id else (threads, steps)
+    num_envs, steps = (catalog.width(task), steps // 2) if "Velocity" in id else (copies, steps)
     with closing(catalog.make_env(task, num_envs, SEED, threads)) as env:
         actions, seconds = play(env, policy, steps)
     with tempfile.TemporaryDirectory() as folder:
@@ -142,6 +142,7 @@ def main():
     parser.add_argument("ids", nargs="*", default=[id for id in catalog.NATIVE if id in catalog.OFFICIAL])
     parser.add_argument("--policies", type=Path)
     parser.add_argument("--envs", type=int, default=128, help="native environments")
+    parser.add_argument("--official-envs", type=int, default=8, help="of a navigation task; training uses 8")
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     actions = "trained policies" if args.policies else "random actions"
@@ -153,7 +154,7 @@ def main():
         steps = RUNNER_STEPS if "Velocity" in id else catalog.horizon(id)
         with threadpool_limits(1):  # a policy's idle BLAS threads would spin on the simulator's cores
             native, bare = native_speeds(id, policy, steps, args.envs, args.threads)
-            package, backend = official_speeds(id, policy, steps, args.threads)
+            package, backend = official_speeds(id, policy, steps, args.threads, args.official_envs)
         print(
             f"| {id} | {native:,.0f} | {package:,.0f} | {native / package:.1f}x | {bare:,.0f} "
             f"| {native / bare:.0%} | {backend:,.0f} | {backend / package:.0%} |",

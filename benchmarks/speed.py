@@ -3,7 +3,7 @@
 python benchmarks/speed.py [ROW ...] [--omnisafe-python PATH]
 
 uv installs OmniSafe into an environment of its own, unless an interpreter that has it is named. OmniSafe runs
-for a few of its epochs, so its start-up is left out of its figure. flipsafe's start-up, final evaluation and
+for one epoch and reports its own speed, so its start-up is left out of its figure. flipsafe's start-up, final evaluation and
 report are counted in its own.
 """
 
@@ -45,10 +45,8 @@ def timed(*arguments, cwd):
 
 
 def omnisafe_speed(python, task, algo, cwd):
-    """The better of one process with two threads, and two processes."""
-    lines = [[python, OMNISAFE, NAMES[algo], task, workers] for workers in "12"]
-    runs = [subprocess.run(line, cwd=cwd, capture_output=True, text=True, check=True) for line in lines]
-    return max(float(run.stdout.rpartition("steps/s:")[2].split()[0]) for run in runs)
+    run = subprocess.run([python, OMNISAFE, NAMES[algo], task], cwd=cwd, capture_output=True, text=True, check=True)
+    return float(run.stdout.rpartition("steps/s:")[2].split()[0])
 
 
 def omnisafe_python():
