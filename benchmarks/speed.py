@@ -3,8 +3,8 @@
 python benchmarks/speed.py [ROW ...] [--omnisafe-python PATH]
 
 uv installs OmniSafe into an environment of its own, unless an interpreter that has it is named. OmniSafe runs
-for one epoch and reports its own speed, so its start-up is left out of its figure. flipsafe's start-up, final evaluation and
-report are counted in its own.
+for one epoch and reports its own speed, so its start-up is left out of its figure. flipsafe's start-up, final
+evaluation and report are counted in its own.
 """
 
 import argparse
