@@ -43,7 +43,8 @@ class Pid(Countdown):
 def build(task, num_envs=4, seed=0, threads=1):
     """From an id, a `Task` or a factory."""
     if not isinstance(task, catalog.Task):
-        task = catalog.resolve("Mine", factory=task) if callable(task) else catalog.resolve(task)
+        backend = None if callable(task) or task not in catalog.NATIVE else "native"
+        task = catalog.resolve("Mine", factory=task) if callable(task) else catalog.resolve(task, backend)
     return catalog.make_env(task, num_envs, np.random.SeedSequence(seed), threads)
 
 
