@@ -13,7 +13,7 @@ import numpy as np
 
 from flipsafe.envs.navigation.contacts import aligned, problem_type, set_depth, set_dof, solve
 from flipsafe.envs.navigation.geometry import copy, cross, near, orientation, rotate, spin, whereabouts
-from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector, helper, kernel
+from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector, helper, inlined, kernel
 
 TIMESTEP = 0.004
 DOFS = 11
@@ -90,7 +90,7 @@ def meet_floor(space: np.void, frame: Frame) -> None:
         set_depth(problem, contact, depth, space["inverse_mass"][contact // 4])
 
 
-@helper
+@inlined
 def accelerate(space: np.void, ctrl: np.ndarray) -> bool:
     """Solve for the acceleration. Returns False if the body may touch the floor, or the solver fails."""
     problem, qpos, qvel = space["problem"], space["qpos"], space["qvel"]

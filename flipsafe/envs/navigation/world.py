@@ -26,7 +26,9 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 _INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 helper = njit(**_INNER)  # called by kernels only
 inlined = njit(forceinline=True, **_INNER)  # a helper that must become part of a vector loop
-vectorised = njit(fastmath={"reassoc", "contract", "nsz"}, **_INNER)  # a helper whose sums may be reordered
+# A helper whose sums may be reordered. It and all its callers must be inlined into the kernel: numba keeps two
+# builds of any other helper, runs one in the process that compiles and caches the other, and they round differently.
+vectorised = njit(forceinline=True, fastmath={"reassoc", "contract", "nsz"}, **_INNER)
 
 SUBSTEPS = 10  # physics steps in one simulator step
 GRAVITY = 9.81
