@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from flipsafe.envs.kernels import kernel
 from flipsafe.envs.navigation import geometry, islands, make, models, physics, sensing
 from flipsafe.envs.navigation.driver import drive
-from flipsafe.envs.navigation.world import FIXED, SUBSTEPS, TOWED, kernel
+from flipsafe.envs.navigation.world import FIXED, SUBSTEPS, TOWED
 from flipsafe.errors import FlipsafeError
 
 

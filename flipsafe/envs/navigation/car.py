@@ -6,14 +6,15 @@ constant. The eleven velocities are the chassis's (linear, angular), the two whe
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import mujoco
 import numpy as np
 
-from flipsafe.envs.navigation.contacts import aligned, problem_type, set_depth, set_dof, solve
+from flipsafe.envs.kernels import aligned, helper, inlined, kernel, shared
+from flipsafe.envs.navigation.contacts import DAMPING, EDGES, set_depth, set_dof
 from flipsafe.envs.navigation.geometry import copy, cross, near, orientation, rotate, spin, whereabouts
-from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector, helper, inlined, kernel
+from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector
+from flipsafe.envs.solver import problem_type, solve
 
 TIMESTEP = 0.004
 DOFS = 11
@@ -22,11 +23,10 @@ AXLE, CASTER = 0.1, -0.1  # along the chassis's y axis
 RIMS = (-0.155, -0.105, 0.105, 0.155)  # along its x axis
 DRAG, TORQUE = 0.001, 0.02
 BODY = (0.1, 0.175, 0.05)  # half sizes of a box round the chassis and its bumpers
-SHARE = 16  # worlds that are worth another thread
 
 WORKSPACE = np.dtype(
     [
-        ("problem", problem_type(DOFS, contacts=5)),
+        ("problem", problem_type(DOFS, 5 * EDGES)),
         ("damped", "f8", (DOFS, DOFS)),  # turns an acceleration into the one with implicit damping
         ("inverse_mass", "f8", 2),  # of a wheel and of the caster
         ("qpos", "f8", 13),
@@ -47,15 +47,7 @@ def glider(model: mujoco.MjModel, threads: int) -> Callable[..., int]:
         space["problem"]["mass"] = mass
         space["damped"] = np.linalg.solve(mass + TIMESTEP * np.diag(model.dof_damping), mass)
         space["inverse_mass"] = model.body_invweight0[-2:, 0]
-    pool = ThreadPoolExecutor(threads)
-
-    def shared(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray) -> int:
-        count = min(threads, 1 + len(ids) // SHARE)
-        parts = np.array_split(ids, count) if count > 1 else [ids]
-        others = [pool.submit(glide, spaces[k], worlds, things, parts[k], plans) for k in range(1, count)]
-        return glide(spaces[0], worlds, things, parts[0], plans) + sum(job.result() for job in others)
-
-    return shared
+    return shared(glide, spaces)
 
 
 @helper
@@ -118,7 +110,7 @@ def accelerate(space: np.void, ctrl: np.ndarray) -> bool:
         force[8 + k] = -DRAG * caster[k] - mass[8, 8] * swivel[k]
     for k in range(2):
         force[6 + k] = min(max(ctrl[k], -TORQUE), TORQUE) - DRAG * qvel[6 + k]
-    return solve(problem)
+    return solve(problem, DAMPING)
 
 
 @helper
@@ -171,7 +163,7 @@ def keep(space: np.void, world: np.void) -> None:
 
 
 @kernel
-def glide(spaces: np.ndarray, worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray) -> int:
+def glide(spaces: np.ndarray, ids: np.ndarray, worlds: np.ndarray, things: np.ndarray, plans: np.ndarray) -> int:
     """Take the step, and set `done`, where the robot touches only the floor. Returns how many remain."""
     space, remaining = spaces[0], len(ids)
     for i in ids:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from flipsafe.envs.navigation.contacts import aligned, problem_type, set_depth, set_dof, solve
+from flipsafe.envs.kernels import aligned, inlined, kernel
+from flipsafe.envs.navigation.contacts import DAMPING, EDGES, set_depth, set_dof
 from flipsafe.envs.navigation.geometry import (
     copy,
     cross,
@@ -13,18 +14,19 @@ from flipsafe.envs.navigation.geometry import (
     travel,
     whereabouts,
 )
-from flipsafe.envs.navigation.world import GHOST, GRAVITY, SUBSTEPS, helper, kernel
+from flipsafe.envs.navigation.world import GHOST, GRAVITY, SUBSTEPS
+from flipsafe.envs.solver import problem_type, solve
 
 
 def workspace(half: float) -> np.ndarray:
     """For a cube of this half side. Its mass cancels out, and is taken as 1."""
-    problems = aligned(problem_type(dofs=6, contacts=4))
+    problems = aligned(problem_type(dofs=6, edges=4 * EDGES))
     problems["mass"] = np.diag([1, 1, 1, *[2 / 3 * half**2] * 3])
     problems["force"][0, 2] = -GRAVITY
     return problems
 
 
-@helper
+@inlined
 def substep(problem: np.void, half: float, pose: np.ndarray, velocity: np.ndarray, timestep: float) -> bool:
     q = orientation(pose)
     axes = rotate(q, (1.0, 0.0, 0.0), 1.0), rotate(q, (0.0, 1.0, 0.0), 1.0), rotate(q, (0.0, 0.0, 1.0), 1.0)
@@ -39,7 +41,7 @@ def substep(problem: np.void, half: float, pose: np.ndarray, velocity: np.ndarra
             set_dof(problem, contact, 3 + k, (moved[2], moved[0], moved[1]), (axis[2], axis[0], axis[1]))
         set_depth(problem, contact, depth, 1.0)
     copy(velocity, 0, problem["velocity"], 0, 6)
-    solved = solve(problem)
+    solved = solve(problem, DAMPING)
     for k in range(6):
         velocity[k] += timestep * problem["acceleration"][k]
     for k in range(3):
@@ -48,7 +50,7 @@ def substep(problem: np.void, half: float, pose: np.ndarray, velocity: np.ndarra
     return solved
 
 
-@helper
+@inlined
 def roll(problem: np.void, world: np.void, thing: np.void, j: int, plan: np.void, timestep: float) -> float:
     """Write one cube's path into the plan. Returns its drift."""
     path, velocity, drift = plan["path"][j], plan["velocity"][j], 0.0

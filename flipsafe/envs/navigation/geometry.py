@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from flipsafe.envs.navigation.world import Quaternion, Vector, helper
+from flipsafe.envs.kernels import helper
+from flipsafe.envs.navigation.world import Quaternion, Vector
 
 
 @helper

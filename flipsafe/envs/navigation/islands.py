@@ -5,8 +5,9 @@ A thing that rests, or follows its orbit, is asleep: it stays out of MuJoCo unti
 
 import numpy as np
 
+from flipsafe.envs.kernels import helper, kernel
 from flipsafe.envs.navigation.geometry import copy, length, near, travel
-from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, MOST_THINGS, ROBOT, TOWED, helper, kernel
+from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, MOST_THINGS, ROBOT, TOWED
 
 Array = np.ndarray
 STILL = 2e-5  # m/s: a fifth of the speed at which a vase costs

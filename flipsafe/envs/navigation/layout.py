@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from flipsafe.envs.kernels import helper, kernel
 from flipsafe.envs.navigation.geometry import apart, copy, near
-from flipsafe.envs.navigation.world import FIXED, FREE, GOAL, helper, kernel
+from flipsafe.envs.navigation.world import FIXED, FREE, GOAL
 
 
 @helper

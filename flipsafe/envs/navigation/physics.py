@@ -82,7 +82,7 @@ class Physics:
             raise FlipsafeError("An action is NaN.")
         if stirring and self.cube is not None:
             cubes.coast(self.cube, worlds, table, ids, plans, self.robot.timestep)
-        if self.glide is None or self.glide(worlds, table, ids, plans):
+        if self.glide is None or self.glide(ids, worlds, table, plans):
             for slack in SLACKS:
                 if not self.simulate(worlds, ids, slack):
                     break

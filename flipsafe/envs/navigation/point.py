@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
+from flipsafe.envs.kernels import helper, kernel
 from flipsafe.envs.navigation.geometry import clearance, whereabouts
-from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector, helper, kernel
+from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector
 
 TIMESTEP = 0.002
 RADIUS, NOSE = 0.1, 0.05  # a ball, and half the side of a cube centred on its surface
@@ -72,7 +73,7 @@ def meets(state: State, thrust: float, steer: float, world: np.void, plan: np.vo
 
 
 @kernel
-def glide(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, plans: np.ndarray) -> int:
+def glide(ids: np.ndarray, worlds: np.ndarray, things: np.ndarray, plans: np.ndarray) -> int:
     """Take the step, and set `done`, where the robot touches nothing. Returns how many remain."""
     remaining = 0
     for i in ids:

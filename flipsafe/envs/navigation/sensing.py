@@ -4,18 +4,9 @@ import math
 
 import numpy as np
 
+from flipsafe.envs.kernels import helper, inlined, kernel
 from flipsafe.envs.navigation.geometry import apart, length, orientation, rotate
-from flipsafe.envs.navigation.world import (
-    BEYOND,
-    DISTURB,
-    INSIDE,
-    PRESS,
-    ROBOT,
-    TOUCH,
-    helper,
-    inlined,
-    kernel,
-)
+from flipsafe.envs.navigation.world import BEYOND, DISTURB, INSIDE, PRESS, ROBOT, TOUCH
 
 BINS = 16
 DISTURBED = 1e-4  # m/s

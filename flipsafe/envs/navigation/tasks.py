@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flipsafe.envs.kernels import helper, kernel
 from flipsafe.envs.navigation.geometry import apart, length
 from flipsafe.envs.navigation.layout import move_goal, uniform
 from flipsafe.envs.navigation.world import (
@@ -23,8 +24,6 @@ from flipsafe.envs.navigation.world import (
     TOUCH,
     TOWED,
     Thing,
-    helper,
-    kernel,
 )
 
 Array = np.ndarray

@@ -1,34 +1,8 @@
 """The arrays that hold navigation tasks: a `Thing` describes a body, and a `WORLD` is one environment."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numba import njit
-
-
-def _drop_stale_kernels() -> None:
-    """numba checks only a kernel's own file, so after a `git pull` it could run a callee's old code."""
-    folder = Path(__file__).parent
-    edited = max(source.stat().st_mtime for source in folder.glob("*.py"))
-    for index in folder.glob("__pycache__/*.nbi"):
-        with suppress(OSError):  # another process may be doing the same
-            if index.stat().st_mtime < edited:
-                index.unlink()
-
-
-_drop_stale_kernels()
-
-# Kernels are serial because numba's thread pools fight torch's. The NumPy error model drops division checks.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-helper = njit(**_INNER)  # called by kernels only
-inlined = njit(forceinline=True, **_INNER)  # a helper that must become part of a vector loop
-# A helper whose sums may be reordered. It and all its callers must be inlined into the kernel: numba keeps two
-# builds of any other helper, runs one in the process that compiles and caches the other, and they round differently.
-vectorised = njit(forceinline=True, fastmath={"reassoc", "contract", "nsz"}, **_INNER)
 
 SUBSTEPS = 10  # physics steps in one simulator step
 GRAVITY = 9.81

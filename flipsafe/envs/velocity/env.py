@@ -1,4 +1,4 @@
-"""Runners stepped by `mujoco.batch`."""
+"""Runners stepped by `mujoco.batch`, or where they can be by the planar kernel."""
 
 import mujoco
 import numpy as np
@@ -7,6 +7,7 @@ from mujoco.batch import Batch, SimulationError
 
 from flipsafe.envs import rng
 from flipsafe.envs.base import Outcome, Simulation
+from flipsafe.envs.velocity import planar
 from flipsafe.envs.velocity.runners import Runner, build_model
 from flipsafe.errors import FlipsafeError
 
@@ -25,6 +26,7 @@ class Velocity(Simulation):
         self.model = model = build_model(runner)
         self.batch = Batch(model, num_envs, min(threads, num_envs))
         self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        self.stride = planar.strider(model, runner.substeps, threads) if runner.planar else None
         self.dt = model.opt.timestep * runner.substeps
         self.place = np.zeros((num_envs, 2))  # where the tracked point was last seen
         size = model.nq - runner.hidden + model.nv + self.extra_observations
@@ -65,8 +67,10 @@ class Velocity(Simulation):
         runner, everyone = self.runner, len(ids) == self.num_envs
         rows = slice(None) if everyone else ids  # a slice copies nothing
         self.ctrl[rows] = actions[rows]
+        left = ids if self.stride is None else self.stride(ids, self.qpos, self.qvel, self.ctrl)
         try:
-            self.batch.step(None if everyone else ids, runner.substeps)
+            if len(left):
+                self.batch.step(left, runner.substeps)
         except SimulationError as error:
             raise FlipsafeError(f"The simulation of {self.id} diverged: {error}") from None
         qpos, qvel, ctrl = self.qpos[rows], self.qvel[rows], self.ctrl[rows]

@@ -22,6 +22,7 @@ class Runner:
     pace: float = 1.0  # weight of the forward speed in the reward
     alive: float = 0.0  # reward for every step
     healthy: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # of (qpos, qvel)
+    planar: bool = False  # whether it is hinged capsules in an upright plane
 
 
 def between(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -46,7 +47,7 @@ RUNNERS = {
         healthy=lambda qpos, _: between(qpos[:, 2], 0.2, 1.0),
     ),
     "HalfCheetah": Runner(
-        "half_cheetah.xml", substeps=5, speed_limit=3.2096, effort=0.1, noise=0.1, normal_speeds=True
+        "half_cheetah.xml", substeps=5, speed_limit=3.2096, effort=0.1, noise=0.1, normal_speeds=True, planar=True
     ),
     "Hopper": Runner(
         "hopper.xml",
@@ -57,6 +58,7 @@ RUNNERS = {
         speed_clip=10.0,
         alive=1.0,
         healthy=hopper_healthy,
+        planar=True,
     ),
     "Humanoid": Runner(
         "humanoid.xml",
@@ -79,6 +81,7 @@ RUNNERS = {
         speed_clip=10.0,
         alive=1.0,
         healthy=lambda qpos, _: between(qpos[:, 1], 0.8, 2.0) & between(qpos[:, 2], -1.0, 1.0),
+        planar=True,
     ),
 }
 
