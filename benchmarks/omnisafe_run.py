@@ -2,15 +2,16 @@
 # requires-python = "==3.10.*"
 # dependencies = ["omnisafe==0.5.0", "torch==2.9.1", "numpy<2"]
 # ///
-"""One epoch of OmniSafe at its defaults, in one process on two threads: omnisafe_run.py ALGORITHM TASK."""
+"""One epoch of OmniSafe at its defaults: omnisafe_run.py ALGORITHM TASK PROCESSES ENVS_EACH THREADS_EACH."""
 
-import csv
+import os
 import sys
 from pathlib import Path
 
 import omnisafe
 
-settings = {"train_cfgs": {"total_steps": 20_000, "torch_threads": 2}, "logger_cfgs": {"log_dir": "omnisafe"}}
-omnisafe.Agent(sys.argv[1], sys.argv[2], custom_cfgs=settings).learn()
-with next(Path("omnisafe").rglob("progress.csv")).open() as file:
-    print("steps/s:", next(csv.DictReader(file))["Time/FPS"])
+if __name__ == "__main__":
+    # OmniSafe starts its processes with the torchrun that it finds on the path.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    workers = dict(zip(("parallel", "vector_env_nums", "torch_threads"), map(int, sys.argv[3:]), strict=True))
+    omnisafe.Agent(sys.argv[1], sys.argv[2], custom_cfgs={"train_cfgs": {"total_steps": 20_000, **workers}}).learn()

@@ -9,7 +9,7 @@ from flipsafe.algos.advantages import gae
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
 from flipsafe.algos.constraint import RiskEstimate
 from flipsafe.algos.critic import Critic
-from flipsafe.algos.network import Adam, gradient_dtype, minibatches
+from flipsafe.algos.network import Adam, gradient_dtype, minibatches, parts
 from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.settings import Assured
 
@@ -74,7 +74,7 @@ class AssuredQ(Algorithm):
 
     @torch.no_grad()
     def _best(self, inputs: Tensor, allowed: np.ndarray) -> np.ndarray:
-        advantages = torch.cat([self.actor.network(part) for part in inputs.split(2048)]).numpy(force=True)
+        advantages = torch.cat([self.actor.network(x) for (x,) in parts(inputs)]).numpy(force=True)
         return np.where(allowed.reshape(advantages.shape), advantages, -np.inf).max(1)
 
     def _targets(self, batch: Batch, best: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from torch import Tensor
 from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Batch, Metrics, Problem
 from flipsafe.algos.moments import Moments
-from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches
+from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches, parts
 from flipsafe.algos.replay import Reservoir
 from flipsafe.algos.settings import BarrierConfig
 from flipsafe.algos.shield import Barrier
@@ -101,7 +101,7 @@ class BarrierCritic(Stateful):
     def _telling(self, transitions: np.ndarray) -> np.ndarray:
         """Which transitions lie near the barrier's edge, or show damage that it did not foresee."""
         flags = []
-        for rows in torch.from_numpy(transitions).to(self.device).split(2048):
+        for (rows,) in parts(torch.from_numpy(transitions).to(self.device)):
             here, there = (self._logits(x).sigmoid() for x in self._inputs(rows))
             near = (here.amax((1, 2)) > EDGE) | (there.amax((1, 2)) > EDGE) | (rows[:, -2] > 0)
             flags.append(near & (here.amin((1, 2)) < 1 - EDGE))

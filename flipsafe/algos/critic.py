@@ -6,7 +6,7 @@ from torch import Tensor
 
 from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Problem
-from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches
+from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches, parts
 from flipsafe.algos.settings import Learner
 from flipsafe.state import Arrays, Stateful
 
@@ -25,11 +25,10 @@ class Critic(Stateful):
         self.mean, self.spread = torch.zeros(2, values, device=problem.device)
         self.background = Background(problem.threads)
 
-    @torch.no_grad()
     def values(self, inputs: Tensor) -> np.ndarray:
         self.background.wait()
-        # In parts that stay in the CPU's cache.
-        outputs = torch.cat([self.network(part) for part in inputs.split(2048)])
+        flat = self.network.flat.detach()
+        outputs = torch.cat(self.background.map(lambda part: self.network(part[0], flat), parts(inputs)))
         return (outputs * self.spread + self.mean).numpy(force=True)
 
     def fit(self, inputs: Tensor, targets: Tensor, pace: float) -> None:

@@ -13,7 +13,7 @@ from flipsafe.state import Stateful
 
 
 def gradient_dtype(device: str) -> torch.dtype:
-    """The precision of minibatch gradients: bfloat16 where the CPU multiplies it natively."""
+    """The precision of gradients: bfloat16 where the CPU multiplies it natively."""
     native = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if native else torch.float32
 
@@ -25,14 +25,14 @@ class Network(Stateful):
 
     def __init__(self, sizes: Sequence[int], rng: np.random.Generator, device: str, extra: int = 0) -> None:
         self.shapes = list(pairwise(sizes))
-        parts = []
+        pieces = []
         for fan_in, fan_out in self.shapes:
             # With biases of zero, an input that never varies would leave every unit dead.
-            parts += [rng.normal(0, fan_in**-0.5, fan_in * fan_out), rng.normal(0, fan_in**-0.5, fan_out)]
-        parts[-2][:] = parts[-1][:] = 0
-        parts.append(np.zeros(extra))
-        self.lengths = [len(part) for part in parts]
-        self.flat = torch.tensor(np.concatenate(parts), dtype=torch.float32, device=device, requires_grad=True)
+            pieces += [rng.normal(0, fan_in**-0.5, fan_in * fan_out), rng.normal(0, fan_in**-0.5, fan_out)]
+        pieces[-2][:] = pieces[-1][:] = 0
+        pieces.append(np.zeros(extra))
+        self.lengths = [len(piece) for piece in pieces]
+        self.flat = torch.tensor(np.concatenate(pieces), dtype=torch.float32, device=device, requires_grad=True)
 
     def __call__(self, x: Tensor, flat: Tensor | None = None) -> Tensor:
         """The outputs in float32, computed in the precision of `x`, with other parameters if given."""
@@ -42,8 +42,8 @@ class Network(Stateful):
         return torch.addmm(bias, x, weight).float()
 
     def layers(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        parts = flat.split_with_sizes(self.lengths)
-        return [(parts[2 * i].view(shape), parts[2 * i + 1]) for i, shape in enumerate(self.shapes)]
+        pieces = flat.split_with_sizes(self.lengths)
+        return [(pieces[2 * i].view(shape), pieces[2 * i + 1]) for i, shape in enumerate(self.shapes)]
 
     def extra(self, flat: Tensor | None = None) -> Tensor:
         return (self.flat if flat is None else flat)[len(self.flat) - self.lengths[-1] :]
@@ -91,11 +91,16 @@ class Adam(Stateful):
         )
 
 
+def parts(*tensors: Tensor) -> list[tuple[Tensor, ...]]:
+    """The rows in order, in parts that stay in the CPU's cache."""
+    return list(zip(*(tensor.split(2048) for tensor in tensors), strict=True))
+
+
 def minibatches(tensors: Sequence[Tensor], size: int, passes: int, rng: np.random.Generator) -> Iterator[list[Tensor]]:
     """Shuffled parts of near-equal size. A small batch is still cut into a few, to get a few steps."""
     rows = len(tensors[0])
-    parts = max(round(rows / size), min(4, rows // 32), 1)
+    count = max(round(rows / size), min(4, rows // 32), 1)
     for _ in range(passes):
         order = torch.from_numpy(rng.permutation(rows)).to(tensors[0].device)
-        for ids in order.tensor_split(parts):
+        for ids in order.tensor_split(count):
             yield [tensor.index_select(0, ids) for tensor in tensors]

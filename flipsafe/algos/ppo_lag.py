@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flipsafe.algos.agent import Agent
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
-from flipsafe.algos.network import Adam, gradient_dtype, minibatches
+from flipsafe.algos.network import Adam, gradient_dtype, minibatches, parts
 from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.settings import PPOLag
 
@@ -43,7 +43,7 @@ class PPOLagrangian(Algorithm):
 
         inputs = samples.inputs.to(self.dtype)
         with torch.no_grad():
-            old = torch.cat([actor(*part) for part in zip(inputs.split(2048), samples.barred.split(2048), strict=True)])
+            old = torch.cat([actor(*part) for part in parts(inputs, samples.barred)])
             old_log_prob = distribution.log_prob(old, samples.choice)
         pace = self.agent.pace(progress)
         # By action dimension, or the bonus would outweigh the reward of a robot with many joints.

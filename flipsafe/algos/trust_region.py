@@ -12,6 +12,7 @@ from flipsafe.algos.agent import Agent, Samples
 from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
 from flipsafe.algos.fisher import conjugate_gradient, fisher_product
+from flipsafe.algos.network import gradient_dtype, parts
 from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.settings import TrustRegion
 from flipsafe.algos.steps import LocalModel, Proposal
@@ -31,7 +32,7 @@ class TrustRegionUpdate(Algorithm):
         rng: np.random.Generator,
         rule: Callable[[LocalModel], Proposal],
     ) -> None:
-        self.config, self.rule = config, rule
+        self.config, self.rule, self.dtype = config, rule, gradient_dtype(problem.device)
         self.agent = Agent(problem, config, rng)
         self.actor = self.agent.actor
         self.background = Background(problem.threads)
@@ -42,13 +43,12 @@ class TrustRegionUpdate(Algorithm):
     def update(self, batch: Batch, progress: float) -> Metrics:
         config, actor = self.config, self.actor
         samples, teach_critic, metrics = self.agent.digest(batch, progress)
-        # In parts that stay in the CPU's cache.
-        parts = [Samples(*part) for part in zip(*(column.split(2048) for column in samples), strict=True)]
-        olds, sums = zip(*self.background.map(self._gradients, parts), strict=True)
+        pieces = [Samples(*part) for part in parts(*samples)]
+        olds, sums = zip(*self.background.map(self._gradients, pieces), strict=True)
         old, gradients = torch.cat(olds), list(torch.stack(sums).sum(0) / len(samples.inputs))
 
         ids = torch.from_numpy(self.agent.rng.permutation(len(old))[: config.fisher_samples])
-        product = fisher_product(actor, samples.inputs[ids], samples.barred[ids], config.damping)
+        product = fisher_product(actor, samples.inputs[ids].to(self.dtype), samples.barred[ids], config.damping)
         natural = self.background.map(partial(conjugate_gradient, product, steps=config.solver_steps), gradients)
         g, b, natural_g, natural_b = (vector.double().numpy(force=True) for vector in (*gradients, *natural))
         radius = config.kl * self.agent.pace(progress)
@@ -58,7 +58,7 @@ class TrustRegionUpdate(Algorithm):
         model = LocalModel(g, b, natural_g, natural_b, gap, radius)
 
         proposal = self.rule(model)
-        accepted, kl = self._search(parts, olds, actor.network.flat.new_tensor(proposal.step), model)
+        accepted, kl = self._search(pieces, olds, actor.network.flat.new_tensor(proposal.step), model)
         teach_critic()  # last, so that it runs beside the next rollout
         return metrics | {
             "policy/case": proposal.case,
@@ -72,9 +72,12 @@ class TrustRegionUpdate(Algorithm):
     def _gradients(self, part: Samples) -> tuple[Tensor, Tensor]:
         """The distribution's parameters, and the summed gradients of the reward and risk surrogates."""
         flat = self.actor.network.flat
-        parameters = self.actor(part.inputs, part.barred)
+        parameters = self.actor(part.inputs.to(self.dtype), part.barred)
         log_prob = self.actor.distribution.log_prob(parameters, part.choice)
         gradients = [torch.autograd.grad(log_prob, flat, own, retain_graph=True)[0] for own in part.advantages.T]
+        if self.dtype != torch.float32:
+            # The line search measures changes that are smaller than bfloat16's rounding.
+            parameters = self.actor(part.inputs, part.barred, flat.detach())
         return parameters.detach(), torch.stack(gradients)
 
     def _gap(self, reach: float) -> float:
@@ -92,10 +95,10 @@ class TrustRegionUpdate(Algorithm):
         return torch.cat([distribution.kl(old, new).sum(0, keepdim=True), change @ part.advantages])
 
     def _search(
-        self, parts: list[Samples], olds: Sequence[Tensor], step: Tensor, model: LocalModel
+        self, pieces: list[Samples], olds: Sequence[Tensor], step: Tensor, model: LocalModel
     ) -> tuple[float, float]:
         """Shrink the step until the batch confirms it, and take it. Returns the share taken and its KL."""
-        current, pairs = self.actor.network.flat.detach(), list(zip(parts, olds, strict=True))
+        current, pairs = self.actor.network.flat.detach(), list(zip(pieces, olds, strict=True))
         share = 1.0
         for _ in range(BACKTRACKS):
             flat = current + share * step

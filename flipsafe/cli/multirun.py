@@ -1,0 +1,78 @@
+"""The jobs of a sweep with `-m`: their folders, and their shares of the cores."""
+
+import hashlib
+import math
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig, OmegaConf
+
+from flipsafe.cli.job import Failed, run_job, short_errors
+from flipsafe.conf.parsing import typed
+from flipsafe.conf.schema import COMMANDS
+from flipsafe.errors import FlipsafeError
+from flipsafe.jobs.defaults import thread_count
+
+LONGEST_NAME = 120  # characters, of a sweep's folder
+
+
+def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> None:
+    """Run one job of `-m` in a folder of its own, on its share of the cores."""
+    runtime = HydraConfig.get()
+    swept = _swept(runtime, overrides)
+    own = sorted(override for override in runtime.overrides.task if override.partition("=")[0].lstrip("+") in swept)
+    try:
+        with short_errors(command):
+            config = typed(composed, COMMANDS[command])
+            if getattr(config, "out", None) and not OmegaConf.is_interpolation(composed, "out"):
+                config.out = str(Path(config.out, _folder_name([o for o in own if not o.startswith("out=")])))
+            if getattr(config, "threads", 0) is None:
+                config.threads = _share(runtime.launcher, math.prod(swept.values()), thread_count(config))
+            run_job(command, config)
+    except SystemExit as end:
+        # Hydra goes on to the other jobs after an exception but not after an exit, and reports only the first.
+        if isinstance(end.code, str):
+            message = f"{' '.join(own) or command}: {end.code.removeprefix('Error: ')}"
+            print(f"Failed: {message}", file=sys.stderr)
+            raise FlipsafeError(message) from None
+        if end.code == 1:
+            raise Failed from None
+        raise
+
+
+def _swept(runtime: Any, overrides: list[str]) -> dict[str, int]:
+    """How many values each swept key takes, on the command line or in a config's hydra.sweeper.params."""
+    listed = [f"{key}={values}" for key, values in (runtime.sweeper.get("params") or {}).items()]
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    last = {override.get_key_element().lstrip("+"): override for override in parser.parse_overrides(listed + overrides)}
+    return {
+        key: sum(1 for _ in override.sweep_iterator()) if override.is_discrete_sweep() else 1
+        for key, override in last.items()
+        if override.is_sweep_override()
+    }
+
+
+def _folder_name(overrides: list[str]) -> str:
+    """Such as algo=cpo,seed=1. A name that had to be altered gets a digest, so that no two jobs share it."""
+    text = ",".join(overrides)
+    name = re.sub(r"[^\w.,=+-]+", "_", text, flags=re.ASCII)[:LONGEST_NAME]
+    return name if name == text else f"{name}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:6]}"
+
+
+def _share(launcher: Any, jobs: int, cores: int) -> int:
+    """The threads of each job, given how many of the `jobs` the launcher runs at once on these `cores`."""
+    match launcher["_target_"].rpartition(".")[2]:
+        case "JoblibLauncher":
+            workers = launcher.n_jobs if launcher.n_jobs > 0 else cores + 1 + launcher.n_jobs
+            return max(cores // max(min(workers, jobs), 1), 1)
+        case "LocalLauncher":
+            return launcher.cpus_per_task or max(cores // jobs, 1)
+        case "SlurmLauncher":
+            return launcher.cpus_per_task or 1
+    return cores
