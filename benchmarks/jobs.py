@@ -5,7 +5,7 @@ python benchmarks/jobs.py
 
 import tempfile
 
-from speed import timed
+from commands import timed
 
 SWEEP = "flip risk=chance risk.budget=25 risk.limit=0.05 levels=6"
 JOBS = [f"{SWEEP} threads=2", f"{SWEEP} threads=1", "train shield=barrier risk=chance risk.limit=0.01"]

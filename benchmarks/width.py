@@ -10,7 +10,7 @@ import timeit
 from pathlib import Path
 
 import gymnasium
-from speed import timed
+from commands import timed
 
 import flipsafe
 

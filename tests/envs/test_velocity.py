@@ -71,3 +71,28 @@ def test_a_diverging_simulation_stops(speed, tmp_path, monkeypatch):
         env.step(constant(env))
     env.restore(state)
     assert np.isfinite(env.step(constant(env)).obs).all()
+
+
+@pytest.mark.parametrize("name", ["Hopper", "HalfCheetah", "Walker2d"])
+def test_the_planar_kernel_equals_mujoco_in_any_pose(name):
+    """Folded, overstretched and half-buried poses too. What the kernel does not step, it must not change."""
+    env, rng = build(f"Safety{name}Velocity-v1", 600), np.random.default_rng(0)
+    low, high = env.model.jnt_range[3:].T
+    qpos = rng.uniform([-50, -0.9, -3, *(low - 0.1)], [50, 0.2, 3, *(high + 0.1)], env.qpos.shape) + env.model.qpos0
+    env.put(env.everyone, qpos, rng.normal(0, 2, env.qvel.shape))
+    env.ctrl[:] = rng.uniform(-1.5, 1.5, env.ctrl.shape)
+    ours = env.qpos.copy(), env.qvel.copy()
+    left = env.stride(env.everyone, *ours, env.ctrl)
+    np.testing.assert_array_equal(ours[0][left], qpos[left])
+    assert 0 < len(left) < 400
+
+    env.batch.step(None, env.runner.substeps)
+    errors = np.delete(parity.relative(np.hstack(ours), np.hstack([env.qpos, env.qvel])), left)
+    assert np.quantile(errors, 0.9) < 1e-11
+    assert errors.max() < 1e-5  # MuJoCo's solver sometimes stops just short
+
+
+def test_threads_share_the_planar_kernels_work_without_a_trace():
+    env, other = build("SafetyHopperVelocity-v1", 50), build("SafetyHopperVelocity-v1", 50, threads=3)
+    np.testing.assert_array_equal(env.reset(), other.reset())
+    assert_same(play(other, 40), play(env, 40))
