@@ -2,9 +2,9 @@
 
 python benchmarks/speed.py [ROW ...] [--alone]
 
-uv installs OmniSafe into an environment of its own. It runs one epoch with each arrangement of its workers, and
-the best of the speeds that it reports counts, so its start-up is left out. flipsafe's start-up, final evaluation
-and report are counted.
+uv installs OmniSafe into an environment of its own. It runs one epoch and reports its own speed, so its start-up is
+left out. On the first navigation task and the first Velocity task it tries each arrangement of its workers, and
+then keeps the fastest. flipsafe's start-up, final evaluation and report are counted.
 """
 
 import argparse
@@ -26,12 +26,15 @@ OMNISAFE = Path(__file__).with_name("omnisafe_run.py")
 NAMES = {"ppo_lag": "PPOLag", "cpo": "CPO", "pcpo": "PCPO"}
 CORES = os.cpu_count()
 # Processes, then the environments and the threads of each.
-WORKERS = [(CORES, 1, 1), (1, CORES, 1)]
+WORKERS = {
+    "navigation": [(CORES, 1, 1), (1, CORES, CORES), (1, 2 * CORES, CORES)],
+    "velocity": [(CORES, 5, 1), (1, CORES, CORES), (1, 10, CORES), (1, 20, CORES)],
+}
 # The task, the algorithm and flipsafe's steps.
 ROWS = {
-    "PointGoal1-ppo_lag": ("SafetyPointGoal1-v0", "ppo_lag", 1e7),
     "PointGoal1-cpo": ("SafetyPointGoal1-v0", "cpo", 1e7),
     "PointGoal1-pcpo": ("SafetyPointGoal1-v0", "pcpo", 1e7),
+    "PointGoal1-ppo_lag": ("SafetyPointGoal1-v0", "ppo_lag", 1e7),
     "PointGoal2-cpo": ("SafetyPointGoal2-v0", "cpo", 1e7),
     "CarGoal1-cpo": ("SafetyCarGoal1-v0", "cpo", 2e6),
     "CarGoal2-cpo": ("SafetyCarGoal2-v0", "cpo", 1e6),
@@ -42,7 +45,7 @@ ROWS = {
 BATCH = "algo.hidden=[64,64] env.num_envs=100 rollout=200"
 TRUST_REGION = f"{BATCH} algo.minibatch=128 algo.critic_passes=10 algo.solver_steps=15 algo.fisher_samples=20000"
 THEIR_SETTINGS = {
-    "ppo_lag": (f"{BATCH} algo.minibatch=64 algo.passes=40 algo.critic_passes=40 algo.lr=3e-4", 4e4),
+    "ppo_lag": (f"{BATCH} algo.minibatch=64 algo.passes=40 algo.critic_passes=40 algo.lr=3e-4", 6e4),
     "cpo": (TRUST_REGION, 3e5),
     "pcpo": (TRUST_REGION, 3e5),
 }
@@ -65,7 +68,6 @@ def omnisafe_speed(python, task, algo, workers):
 
 def compare(row, python, folder):
     task, algo, steps = ROWS[row]
-    flipsafe_speed(task, algo, 1e4, folder / "warm")  # fills numba's cache
     ours, memory = flipsafe_speed(task, algo, steps, folder / "run")
     summary = json.loads((folder / "run" / "evaluation.json").read_text())
     with threadpool_limits(1):
@@ -73,11 +75,13 @@ def compare(row, python, folder):
     cells = [row, f"{steps / 1e6:g}M", f"{summary['return']['mean']:.1f} / {summary['cost']['mean']:.1f}"]
     cells += [f"{memory:.0f}", f"{ours:,.0f}", f"{ours / bare:.0%}"]
     if python:
-        speeds = [omnisafe_speed(python, task, algo, workers) for workers in WORKERS]
+        family = "velocity" if "Velocity" in task else "navigation"
+        speeds = {workers: omnisafe_speed(python, task, algo, workers) for workers in WORKERS[family]}
+        WORKERS[family], theirs = [max(speeds, key=speeds.get)], max(speeds.values())
         settings, steps = THEIR_SETTINGS[algo]
         alike = flipsafe_speed(task, algo, steps, folder / "alike", settings)[0]
-        cells += [", ".join(f"{speed:,.0f}" for speed in speeds), f"{ours / max(speeds):.0f}x"]
-        cells += [f"{alike:,.0f}", f"{alike / max(speeds):.1f}x"]
+        cells += [", ".join(f"{speed:,.0f} {workers}" for workers, speed in speeds.items()), f"{ours / theirs:.0f}x"]
+        cells += [f"{alike:,.0f}", f"{alike / theirs:.1f}x"]
     return cells
 
 
@@ -87,11 +91,13 @@ if __name__ == "__main__":
     parser.add_argument("--alone", action="store_true", help="without OmniSafe")
     args = parser.parse_args()
     python = None
+    for task in {ROWS[row][0] for row in args.rows}:
+        native_speeds(task, None, 40, 32, CORES)  # fills numba's cache
     if not args.alone:
         uv("sync", "--script", str(OMNISAFE)).check_returncode()
         python = uv("python", "find", "--script", str(OMNISAFE)).stdout.strip()
     print("| Row | Steps | Return / cost | Peak MB | Steps/s | Of bare MuJoCo ", end="")
-    print(f"| OmniSafe, with workers {WORKERS} | Ratio | With its settings | Ratio |\n" + "|---" * 10 + "|")
+    print("| OmniSafe (workers) | Ratio | With its settings | Ratio |\n" + "|---" * 10 + "|")
     for row in args.rows:
         with tempfile.TemporaryDirectory() as folder:
             print("|", " | ".join(compare(row, python, Path(folder))), "|", flush=True)

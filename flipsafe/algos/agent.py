@@ -60,12 +60,14 @@ class Agent(Stateful):
         values = self.critic.values(inputs).reshape(decisions + 1, count, 2)
         next_values = values[1:].copy()
         next_values[batch.ended] = self.critic.values(self._inputs(batch.final_obs, final_spent, final_age))
-        next_values[batch.terminated] = 0
+        # Under a large multiplier, a runner would otherwise learn to fall so as to escape later costs.
+        next_values[batch.terminated] = 0, values[..., 1].mean() if self.config.charge_falls else 0
         if self.problem.risk.timed:
             # The critic has a clock, so a time-out is a true end. Reward beyond it would pay for overdrafts.
             next_values[batch.timed_out] = 0
 
         signals = np.stack([batch.columns["return"], self._charges(batch)], 2, dtype=np.float32)
+        assert self.config.trace is not None
         trace = self.config.trace**self.problem.repeat
         estimates = gae(signals, values[:-1], next_values, batch.ended[..., None], self.discounts, trace)
         advantages = self._tensor(estimates.reshape(rows, 2))

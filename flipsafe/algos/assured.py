@@ -9,8 +9,9 @@ from flipsafe.algos.advantages import gae
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
 from flipsafe.algos.constraint import RiskEstimate
 from flipsafe.algos.critic import Critic
-from flipsafe.algos.network import Adam, gradient_dtype, minibatches, parts
+from flipsafe.algos.network import Adam, minibatches, parts
 from flipsafe.algos.neural import NeuralPolicy
+from flipsafe.algos.products import gradient_dtype
 from flipsafe.algos.settings import Assured
 
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Batch, Metrics, Problem
 from flipsafe.algos.moments import Moments
-from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches, parts
+from flipsafe.algos.network import Adam, Network, minibatches, parts
+from flipsafe.algos.products import gradient_dtype
 from flipsafe.algos.replay import Reservoir
 from flipsafe.algos.settings import BarrierConfig
 from flipsafe.algos.shield import Barrier

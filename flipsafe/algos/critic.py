@@ -6,7 +6,8 @@ from torch import Tensor
 
 from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Problem
-from flipsafe.algos.network import Adam, Network, gradient_dtype, minibatches, parts
+from flipsafe.algos.network import Adam, Network, minibatches, parts
+from flipsafe.algos.products import gradient_dtype
 from flipsafe.algos.settings import Learner
 from flipsafe.state import Arrays, Stateful
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from flipsafe.algos.actor import Actor
+from flipsafe.algos.network import gradient
 
 Product = Callable[[Tensor], Tensor]
 
@@ -19,13 +20,12 @@ def fisher_product(actor: Actor, inputs: Tensor, barred: Tensor, damping: float)
     flat = actor.network.flat
     parameters = actor(inputs, barred)
     u = torch.zeros_like(parameters, requires_grad=True)
-    (pulled_back,) = torch.autograd.grad(parameters, flat, u, create_graph=True)
+    pulled_back = gradient(parameters, flat, u, differentiable=True)
     fixed = parameters.detach()
 
     def product(v: Tensor) -> Tensor:
-        (pushed,) = torch.autograd.grad(pulled_back, u, v, retain_graph=True)
-        weighted = actor.distribution.fisher(fixed, pushed) / len(inputs)
-        return torch.autograd.grad(parameters, flat, weighted, retain_graph=True)[0].add_(v, alpha=damping)
+        weighted = actor.distribution.fisher(fixed, gradient(pulled_back, u, v)) / len(inputs)
+        return gradient(parameters, flat, weighted).add_(v, alpha=damping)
 
     return product
 

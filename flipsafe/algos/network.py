@@ -12,10 +12,9 @@ from flipsafe.algos.neural import Mlp
 from flipsafe.state import Stateful
 
 
-def gradient_dtype(device: str) -> torch.dtype:
-    """The precision of gradients: bfloat16 where the CPU multiplies it natively."""
-    native = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if native else torch.float32
+def gradient(outputs: Tensor, inputs: Tensor, weights: Tensor, differentiable: bool = False) -> Tensor:
+    """Of the outputs' weighted sum, keeping the graph. Given `grad_outputs`, torch spends a second importing SymPy."""
+    return torch.autograd.grad((outputs * weights).sum(), inputs, retain_graph=True, create_graph=differentiable)[0]
 
 
 class Network(Stateful):
@@ -71,11 +70,11 @@ class Adam(Stateful):
         self.count = flat.new_zeros(())
 
     def descend(self, loss: Tensor, lr: float, max_norm: float = 1.0) -> None:
-        (gradient,) = torch.autograd.grad(loss, self.flat)
-        gradient *= max_norm / gradient.norm().clamp_(min=max_norm)
+        (slope,) = torch.autograd.grad(loss, self.flat)
+        slope *= max_norm / slope.norm().clamp_(min=max_norm)
         adam(
             [self.flat.detach()],
-            [gradient],
+            [slope],
             [self.first],
             [self.second],
             [],

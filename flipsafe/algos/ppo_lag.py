@@ -8,8 +8,9 @@ from torch import Tensor
 
 from flipsafe.algos.agent import Agent
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
-from flipsafe.algos.network import Adam, gradient_dtype, minibatches, parts
+from flipsafe.algos.network import Adam, minibatches, parts
 from flipsafe.algos.neural import NeuralPolicy
+from flipsafe.algos.products import gradient_dtype
 from flipsafe.algos.settings import PPOLag
 
 LARGEST_MULTIPLIER = 50.0
@@ -36,6 +37,7 @@ class PPOLagrangian(Algorithm):
 
     def update(self, batch: Batch, progress: float) -> Metrics:
         config, actor, distribution = self.config, self.actor, self.actor.distribution
+        assert config.lr and config.passes and config.entropy is not None
         samples, teach_critic, metrics = self.agent.digest(batch, progress)
         teach_critic()
         multiplier = max(self._steer() if batch.strain is None else self.agent.controller.nudge(), 0.0)

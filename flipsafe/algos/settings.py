@@ -19,7 +19,7 @@ class Learner(AlgoConfig):
 
     hidden: list[int] = field(default_factory=lambda: [96, 96])
     discount: float = 0.993  # per simulator step
-    trace: float = 0.985  # GAE's lambda, per simulator step
+    trace: float | None = None  # GAE's lambda, per simulator step
     critic_lr: float = 2e-3
     critic_passes: int = 2
     minibatch: int = 1024
@@ -27,17 +27,18 @@ class Learner(AlgoConfig):
     def check(self) -> None:
         check_hidden("algo.hidden", self.hidden)
         for key in ("discount", "trace"):
-            require(f"algo.{key}", getattr(self, key), 0, 1)
+            require(f"algo.{key}", getattr(self, key) or 0, 0, 1)
         for key in ("critic_lr", "critic_passes", "minibatch"):
             require(f"algo.{key}", getattr(self, key), 0, above=True)
 
 
 @dataclass
 class OnPolicy(Learner):
-    """What PPO-Lagrangian, CPO and PCPO share."""
+    """What PPO-Lagrangian, CPO and PCPO share. A value left at None is chosen for the task or the risk."""
 
     cost_discount: float = 0.985
     shaping: float = 4.0  # under risk=chance, the weight of each cost beside that of the overdraft
+    charge_falls: bool | None = None  # whether a termination is charged the risk of an average state's future
     initial_std: float = 0.6
     decay: bool = True  # shrink the learning rates and the KL radius as training ends
     margin: float | None = None  # aim this share below the limit, so that fresh episodes can show it is met
@@ -56,17 +57,18 @@ class OnPolicy(Learner):
 @dataclass
 class PPOLag(OnPolicy):
     name: str = field(init=False, default="ppo_lag")
-    lr: float = 2e-3
-    passes: int = 2
+    lr: float | None = None
+    passes: int | None = None
     clip: float = 0.2
-    entropy: float = 0.04
+    entropy: float | None = None
     derivative_gain: float = 0.0
 
     def check(self) -> None:
         super().check()
         for key in ("lr", "passes", "clip"):
-            require(f"algo.{key}", getattr(self, key), 0, above=True)
-        require("algo.entropy", self.entropy, 0)
+            if getattr(self, key) is not None:
+                require(f"algo.{key}", getattr(self, key), 0, above=True)
+        require("algo.entropy", self.entropy or 0, 0)
         require("algo.derivative_gain", self.derivative_gain, 0)
 
 

@@ -50,6 +50,8 @@ class Barrier:
 
     def left(self, spent: np.ndarray) -> np.ndarray:
         """Whole units of budget left. An overdrawn episode is still kept from further damage."""
+        if not self.budget:
+            return np.zeros(len(spent), np.int64)
         return np.minimum(np.maximum(self.budget - spent, 0), self.budget).astype(np.int64)
 
 

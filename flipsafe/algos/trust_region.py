@@ -12,7 +12,7 @@ from flipsafe.algos.agent import Agent, Samples
 from flipsafe.algos.background import Background
 from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
 from flipsafe.algos.fisher import conjugate_gradient, fisher_product
-from flipsafe.algos.network import gradient_dtype, parts
+from flipsafe.algos.network import gradient, parts
 from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.settings import TrustRegion
 from flipsafe.algos.steps import LocalModel, Proposal
@@ -32,7 +32,7 @@ class TrustRegionUpdate(Algorithm):
         rng: np.random.Generator,
         rule: Callable[[LocalModel], Proposal],
     ) -> None:
-        self.config, self.rule, self.dtype = config, rule, gradient_dtype(problem.device)
+        self.config, self.rule = config, rule
         self.agent = Agent(problem, config, rng)
         self.actor = self.agent.actor
         self.background = Background(problem.threads)
@@ -48,7 +48,7 @@ class TrustRegionUpdate(Algorithm):
         old, gradients = torch.cat(olds), list(torch.stack(sums).sum(0) / len(samples.inputs))
 
         ids = torch.from_numpy(self.agent.rng.permutation(len(old))[: config.fisher_samples])
-        product = fisher_product(actor, samples.inputs[ids].to(self.dtype), samples.barred[ids], config.damping)
+        product = fisher_product(actor, samples.inputs[ids], samples.barred[ids], config.damping)
         natural = self.background.map(partial(conjugate_gradient, product, steps=config.solver_steps), gradients)
         g, b, natural_g, natural_b = (vector.double().numpy(force=True) for vector in (*gradients, *natural))
         radius = config.kl * self.agent.pace(progress)
@@ -72,12 +72,9 @@ class TrustRegionUpdate(Algorithm):
     def _gradients(self, part: Samples) -> tuple[Tensor, Tensor]:
         """The distribution's parameters, and the summed gradients of the reward and risk surrogates."""
         flat = self.actor.network.flat
-        parameters = self.actor(part.inputs.to(self.dtype), part.barred)
+        parameters = self.actor(part.inputs, part.barred)
         log_prob = self.actor.distribution.log_prob(parameters, part.choice)
-        gradients = [torch.autograd.grad(log_prob, flat, own, retain_graph=True)[0] for own in part.advantages.T]
-        if self.dtype != torch.float32:
-            # The line search measures changes that are smaller than bfloat16's rounding.
-            parameters = self.actor(part.inputs, part.barred, flat.detach())
+        gradients = [gradient(log_prob, flat, own) for own in part.advantages.T]
         return parameters.detach(), torch.stack(gradients)
 
     def _gap(self, reach: float) -> float:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from flipsafe.algos.settings import Assured, BarrierConfig, OnPolicy
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
@@ -15,12 +15,20 @@ from flipsafe.envs.catalog import Task
 from flipsafe.risk.measures import Chance, Risk
 
 Factory = Callable[[], Any]
+Training = TypeVar("Training", bound=TrainConfig)
 
 UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
 SHORTEST_ROLLOUT = 32
 SHIELD_STEPS = 3  # times the steps of a run without one
-MARGIN, CHANCE_MARGIN = 0.12, 0.25  # a count of rare episodes is the noisier figure
+# A count of rare episodes is a noisy figure, and one small update can move a runner's cost by a tenth.
+MARGIN, WIDE_MARGIN = 0.12, 0.25
+
+GENERAL: dict[str, Any] = {"lr": 2e-3, "passes": 2, "entropy": 0.04, "trace": 0.985, "charge_falls": False}
+# Point and Car move so little in one step that its neighbours do the work of a second pass.
+SINGLE_STEPS = GENERAL | {"passes": 1}
+# A gait just under a speed limit needs a narrow Gaussian, which large updates throw off.
+VELOCITY = {"lr": 7e-4, "passes": 4, "entropy": 0.0, "trace": 0.96, "charge_falls": True}
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -44,12 +52,32 @@ def episodes_for(risk: Risk, task: Task, violations: int = 30, most: int = 30_00
     return max(1000, min(math.ceil(violations / risk.limit), most)) if rare else 1000
 
 
-def settle(config: TrainConfig, task: Task) -> TrainConfig:
-    """The config with every None that bears on the result replaced by its value for this task."""
-    built_in = task.backend != "gym"
-    wheeled = built_in and re.match("Safety(Point|Car)", task.id)
-    repeat = config.env.action_repeat or (4 if wheeled else 1)
-    steps = 10_000_000 if built_in and task.id.startswith("Safety") else 1_000_000
+def tune(config: Training, task: Task, stored: dict[str, Any]) -> Training:
+    """Fill in the algorithm's open values. A folder's `stored` ones come first, so a run ends as it began."""
+    family = GENERAL
+    if _running(task):
+        family = VELOCITY
+    elif _wheeled(task) and config.env.action_repeat == 1:
+        family = SINGLE_STEPS
+    if stored:
+        family = {key: stored.get(f"algo.{key}", x) for key, x in GENERAL.items()}
+    chosen = {key: family[key] for key, x in asdict(config.algo).items() if key in family and x is None}
+    return replace(config, algo=replace(config.algo, **chosen))
+
+
+def _running(task: Task) -> bool:
+    return task.backend != "gym" and "Velocity" in task.id
+
+
+def _wheeled(task: Task) -> bool:
+    return task.backend != "gym" and task.id.startswith(("SafetyPoint", "SafetyCar"))
+
+
+def settle(config: TrainConfig, task: Task, stored: dict[str, Any]) -> TrainConfig:
+    """The config with every None that bears on the result replaced by its value for this task and folder."""
+    config = tune(config, task, stored)
+    repeat = config.env.action_repeat or (4 if _wheeled(task) else 1)
+    steps = 10_000_000 if task.backend != "gym" and task.id.startswith("Safety") else 1_000_000
     shield = config.shield
     if isinstance(config.algo, Assured) and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
@@ -57,7 +85,8 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
 
     algo = config.algo
     if isinstance(algo, OnPolicy) and algo.margin is None:
-        algo = replace(algo, margin=CHANCE_MARGIN if isinstance(config.risk, Chance) else MARGIN)
+        margin = WIDE_MARGIN if isinstance(config.risk, Chance) or _running(task) else MARGIN
+        algo = replace(algo, margin=stored.get("algo.margin", margin))
     horizon = catalog.horizon(task.id) if task.id in catalog.NATIVE else 100
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
@@ -76,6 +105,8 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
 
 def default_folder(config: JobConfig, *words: str, free: frozenset[str] = frozenset()) -> str:
     """A readable name that the same command finds again, and that no other config shares."""
+    if not getattr(getattr(config, "algo", None), "charge_falls", False):
+        free |= {"algo.charge_falls"}  # folders that are older than this key must still be found
     fixed = sorted((key, value) for key, value in flatten(asdict(config)).items() if key not in free)
     digest = hashlib.sha256(repr(fixed).encode()).hexdigest()[:6]
     return "runs/" + re.sub(r"[^\w.-]+", "_", "-".join([*words, f"seed{config.seed}", digest]))

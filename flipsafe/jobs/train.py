@@ -1,13 +1,12 @@
 """`flipsafe train`: train one policy, then measure it on fresh episodes."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from flipsafe.algos.batch import Algorithm, Problem
 from flipsafe.algos.neural import NeuralPolicy
@@ -19,7 +18,7 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.jobs.calibration import calibrate
 from flipsafe.jobs.checkpoint import POLICY, Checkpoint, check_fit
-from flipsafe.jobs.defaults import Factory, choose_task, default_folder, settle, thread_count
+from flipsafe.jobs.defaults import Factory, choose_task, default_folder, settle, thread_count, tune
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure
 from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, stored_config, write_json
@@ -57,9 +56,9 @@ def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainC
     config.check()
     task = choose_task(config.env, factory)
     risk = f"{config.risk.name}{config.risk.limit:g}"
-    out = config.out or default_folder(config, task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
+    out = config.out or default_folder(tune(config, task, {}), task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
     folder = Path(out).expanduser()
-    old = stored_config(folder) if folder.is_dir() else {}
+    old = stored_config(folder)
     env = config.env
     repeat = env.action_repeat or old.get("env.action_repeat")
     init = None if config.init is None else str(config.init)
@@ -76,7 +75,7 @@ def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainC
         steps=config.steps or old.get("steps"),
         rollout=config.rollout or old.get("rollout"),
     )
-    config = settle(config, task)
+    config = settle(config, task, old)
     check_folder(folder, config, FREE)
     config.check()
     if (config.steps or 0) < old.get("steps", 0):
@@ -101,10 +100,11 @@ def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda ro
     # A task that cannot be restored must not replay the layouts that the run began with.
     env_seed, learner_seed, rollout_seed = stream(config.seed, Stream.TRAINING, int(state.get("steps", 0))).spawn(3)
 
-    with (
-        closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)) as env,
-        _one_thread_each(),
-    ):
+    with closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)) as env, ExitStack() as stack:
+        # Imported late, so that bad input and finished runs do not wait for torch.
+        from flipsafe.algos.products import small_products
+
+        stack.enter_context(small_products())
         algorithm = _build(config, env, init, threads, np.random.default_rng(learner_seed))
         trainer = Trainer(config, env, algorithm, np.random.default_rng(rollout_seed))
         with claim(folder, config, FREE):
@@ -134,7 +134,6 @@ def try_out(config: TrainConfig, task: Task) -> None:
 def _build(
     config: TrainConfig, env: VecEnv, init: Checkpoint | None, threads: int, rng: np.random.Generator
 ) -> Algorithm:
-    # Imported late, so that bad input and finished runs do not wait for torch.
     from flipsafe.algos.build import build_algorithm
 
     describe(env.observation_space)  # refuses, before any training, a space that could not be saved
@@ -156,20 +155,6 @@ def _build(
         threads=threads,
     )
     return build_algorithm(problem, config.algo, rng, config.shield, start)
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """These matrices are too small to share out, and a product split over threads may round differently."""
-    import torch
-
-    previous = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(previous)
 
 
 def _status(row: Row, risk: Risk) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from toy_tasks import Dial, Temptation
+from toy_tasks import Dial, Temptation, Treadmill
 from training import learn
 
 from flipsafe.algos.settings import CPO, PCPO, PPOLag
@@ -62,3 +62,11 @@ def test_chance_needs_and_uses_the_budget_left(name):
     free = 3 * np.minimum(np.arange(11), 3) @ stats.binom.pmf(np.arange(11), 10, 0.5)
     assert violation < 0.065
     assert mean_return > 0.9 * free > 1.5 * blind
+
+
+def test_a_charged_fall_is_no_escape_from_cost():
+    lengths = [
+        outcome(Treadmill(64), PPOLag(cost_discount=0.5, charge_falls=charged, **SMALL), Cost(5))[0]
+        for charged in (False, True)
+    ]
+    assert lengths[0] < 6 and lengths[1] > 10

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from omegaconf import OmegaConf
 
 import flipsafe
 from flipsafe.conf.parsing import typed
+from flipsafe.jobs.defaults import GENERAL
 from flipsafe.jobs.train import fit, prepare
 from flipsafe.report.metrics import read_metrics
 
@@ -55,3 +57,15 @@ def test_a_sweep_takes_a_new_limit(tmp_path):
     config.risk.limit = 0.3
     assert [c.level for c in flipsafe.flip(config).candidates] == json.loads((V1 / "flip/levels.json").read_text())
     assert actions(folder / "levels/00") == actions(V1 / "flip/levels/00")
+
+
+@pytest.mark.parametrize("name", ["hopper", "flip"])
+def test_a_folder_keeps_the_defaults_that_it_began_with(name, tmp_path):
+    folder = shutil.copytree(V1 / name, tmp_path / name)
+    schema, job = (flipsafe.FlipConfig, flipsafe.flip) if name == "flip" else (flipsafe.TrainConfig, flipsafe.train)
+    config, began = stored(folder, schema), stored(folder, schema).algo
+    for key in vars(began).keys() & GENERAL.keys():
+        setattr(config.algo, key, None)
+    config.algo.margin = None
+    job(config)
+    assert stored(folder, schema).algo == replace(began, charge_falls=False)

@@ -76,3 +76,25 @@ class Gamble(gymnasium.Env):
         hit = self.np_random.random() < self.rate * (action[0] + 1) / 2
         obs = np.array([self.age / self.length], np.float32)
         return obs, self.reward * float(action[0]), self.age == self.length, False, {"cost": self.cost * hit}
+
+
+class Treadmill(Simulation):
+    """Each of 20 steps earns 1 and costs 1 on average. Action 1 falls off, which is the only way to spend less."""
+
+    horizon = 20
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.observation_space = spaces.Box(0, 1, (1,))
+        self.action_space = spaces.Discrete(2)
+        self.rng = np.random.default_rng(0)
+
+    def restart(self, ids):
+        pass
+
+    def advance(self, ids, actions, out):
+        out.reward[ids], out.cost[ids] = 1, self.rng.uniform(0.5, 1.5, len(ids))
+        out.terminated[ids] = actions[ids] == 1
+
+    def observe(self, ids):
+        return np.zeros((len(ids), 1))

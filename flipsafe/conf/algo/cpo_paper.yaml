@@ -10,3 +10,4 @@ integral_gain: 0.0
 kl: 0.01
 fisher_samples: 1000000000
 shaping: 0.0
+charge_falls: false

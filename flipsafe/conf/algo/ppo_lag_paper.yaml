@@ -7,4 +7,5 @@ margin: 0.0
 decay: false
 gain: 0.0
 shaping: 0.0
+charge_falls: false
 entropy: 0.0
