@@ -9,6 +9,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from flipsafe import TrainConfig, cli
+from flipsafe.cli import multirun
 from flipsafe.jobs.defaults import thread_count
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -40,7 +41,7 @@ def outs(monkeypatch, tmp_path):
         found = []
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-        monkeypatch.setattr(cli, "_run_job", lambda command, config: found.append(config.out))
+        monkeypatch.setattr(multirun, "run_job", lambda command, config: found.append(config.out))
         monkeypatch.setattr(sys, "argv", ["train.py", "-m", "hydra/hydra_logging=none", *arguments])
         cli.run("train")
         return found
@@ -86,4 +87,4 @@ def test_values_that_no_folder_name_can_hold_stay_apart(outs):
     ],
 )
 def test_jobs_share_16_cores(target, keys, jobs, threads):
-    assert cli._share(OmegaConf.create({"_target_": f"plugin.{target}", **keys}), jobs, 16) == threads
+    assert multirun._share(OmegaConf.create({"_target_": f"plugin.{target}", **keys}), jobs, 16) == threads

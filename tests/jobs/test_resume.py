@@ -18,7 +18,7 @@ import flipsafe.algos.build, flipsafe.envs.navigation
 from flipsafe import *
 from flipsafe.jobs.train import fit, prepare
 
-def config(out, steps=200_000):
+def config(out, steps=120_000):
     shield = BarrierConfig(hidden=[16], memory=3000)
     return TrainConfig(algo=PPOLag(hidden=[16]), shield=shield, risk=Chance(0.5, 3), steps=steps, episodes=2, out=out)
 
