@@ -24,7 +24,6 @@ COMMANDS = [
     FIRST_STEP,
     "train steps=1e6 episodes=100",
     "train steps=1e7 episodes=100",
-    "train steps=1e8 episodes=100",
     f"{OWN} steps=2e5",
     f"{OWN} steps=2e6",
     *(f"evaluate checkpoint=POLICY episodes={count}" for count in (100, 1000, 10_000, 100_000)),
@@ -76,3 +75,5 @@ for name, path in (("a policy", policy), ("a shielded policy", shielded)):
 
 with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
     command_row(FIRST_STEP, ", before numba has compiled")
+del os.environ["NUMBA_CACHE_DIR"]
+command_row("train steps=1e8 episodes=100")
