@@ -27,8 +27,8 @@ NAMES = {"ppo_lag": "PPOLag", "cpo": "CPO", "pcpo": "PCPO"}
 CORES = os.cpu_count()
 # Processes, then the environments and the threads of each.
 WORKERS = {
-    "navigation": [(CORES, 1, 1), (1, CORES, CORES), (1, 2 * CORES, CORES)],
-    "velocity": [(CORES, 5, 1), (1, CORES, CORES), (1, 10, CORES), (1, 20, CORES)],
+    "navigation": [(CORES, 1, 1), (1, CORES, 1), (1, CORES, CORES), (1, 2 * CORES, CORES)],
+    "velocity": [(1, 10, 1), (1, 20, 1)],
 }
 # The task, the algorithm and flipsafe's steps.
 ROWS = {
