@@ -20,7 +20,7 @@ def small_products() -> Iterator[None]:
     Permission to use bfloat16 sends float32 products to oneDNN, which on AMD's CPUs is twice as fast as MKL and does
     not use the permission. Where it does, the permission is withdrawn: trust-region steps need every digit.
     """
-    backend = torch.backends.mkldnn.matmul
+    backend = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     threads, precision = torch.get_num_threads(), backend.fp32_precision
     torch.set_num_threads(1)
     try:
