@@ -28,7 +28,7 @@ CORES = os.cpu_count()
 # Processes, then the environments and the threads of each.
 WORKERS = {
     "navigation": [(CORES, 1, 1), (1, CORES, 1), (1, CORES, CORES), (1, 2 * CORES, CORES)],
-    "velocity": [(1, 10, 1), (1, 20, 1)],
+    "velocity": [(1, 10, 1), (1, 20, 1), (1, 20, CORES)],  # with over 20, an epoch is shorter than an episode
 }
 # The task, the algorithm and flipsafe's steps.
 ROWS = {
