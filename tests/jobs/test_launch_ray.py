@@ -78,7 +78,9 @@ class TestTwoNodes:
             finally:
                 cluster.shutdown()
 
-    def test_killed_workers_and_ctrl_c_leave_the_results_as_they_were(self, on_ray, tmp_path):
+    def test_killed_workers_and_ctrl_c_leave_the_results_as_they_were(self, on_ray, tmp_path, monkeypatch):
+        # Each round then waits for both nodes, so neither level begins before the other node's actor is up.
+        monkeypatch.setattr("flipsafe.jobs.ray_launch.SIGNAL_SECONDS", 60)
         runs, task, config = sweep(tmp_path / "flip", steps=160_000, checkpoints=40, **on_ray)
         handler, killed, heard = signal.getsignal(signal.SIGTERM), [], {}
 
