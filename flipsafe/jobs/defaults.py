@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
-from flipsafe.algos.settings import Assured, BarrierConfig, OnPolicy
+from flipsafe.algos.settings import AlgoConfig, Assured, BarrierConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
@@ -16,6 +16,7 @@ from flipsafe.risk.measures import Chance, Risk
 
 Factory = Callable[[], Any]
 Training = TypeVar("Training", bound=TrainConfig)
+Group = TypeVar("Group", bound=TrainConfig | EnvConfig | AlgoConfig)
 
 UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
@@ -29,6 +30,8 @@ GENERAL: dict[str, Any] = {"lr": 2e-3, "passes": 2, "entropy": 0.04, "trace": 0.
 SINGLE_STEPS = GENERAL | {"passes": 1}
 # A gait just under a speed limit needs a narrow Gaussian, which large updates throw off.
 VELOCITY = {"lr": 7e-4, "passes": 4, "entropy": 0.0, "trace": 0.96, "charge_falls": True}
+# What a folder that lacks one of these keys was trained with. At that value the key is no part of a folder's name.
+IMPLIED: dict[str, Any] = {"algo.charge_falls": False}
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -52,17 +55,25 @@ def episodes_for(risk: Risk, task: Task, violations: int = 30, most: int = 30_00
     return max(1000, min(math.ceil(violations / risk.limit), most)) if rare else 1000
 
 
-def tune(config: Training, task: Task, stored: dict[str, Any]) -> Training:
-    """Fill in the algorithm's open values. A folder's `stored` ones come first, so a run ends as it began."""
+def inherit(config: Training, stored: dict[str, Any]) -> Training:
+    """Open values take those that a folder has `stored`, so that a run ends as it began."""
+    env = _fill(config.env, {key: stored.get(f"env.{key}") for key in ("action_repeat", "num_envs")})
+    algo = _fill(config.algo, {key: stored.get(f"algo.{key}") for key in asdict(config.algo)})
+    return _fill(replace(config, env=env, algo=algo), {key: stored.get(key) for key in ("steps", "rollout")})
+
+
+def tune(config: Training, task: Task) -> Training:
+    """Fill in the algorithm's open values."""
     family = GENERAL
     if _running(task):
         family = VELOCITY
     elif _wheeled(task) and config.env.action_repeat == 1:
         family = SINGLE_STEPS
-    if stored:
-        family = {key: stored.get(f"algo.{key}", x) for key, x in GENERAL.items()}
-    chosen = {key: family[key] for key, x in asdict(config.algo).items() if key in family and x is None}
-    return replace(config, algo=replace(config.algo, **chosen))
+    return replace(config, algo=_fill(config.algo, family))
+
+
+def _fill(group: Group, values: dict[str, Any]) -> Group:
+    return replace(group, **{key: values[key] for key, x in vars(group).items() if x is None and key in values})
 
 
 def _running(task: Task) -> bool:
@@ -73,9 +84,9 @@ def _wheeled(task: Task) -> bool:
     return task.backend != "gym" and task.id.startswith(("SafetyPoint", "SafetyCar"))
 
 
-def settle(config: TrainConfig, task: Task, stored: dict[str, Any]) -> TrainConfig:
-    """The config with every None that bears on the result replaced by its value for this task and folder."""
-    config = tune(config, task, stored)
+def settle(config: TrainConfig, task: Task) -> TrainConfig:
+    """The config with every None that bears on the result replaced by its value for this task."""
+    config = tune(config, task)
     repeat = config.env.action_repeat or (4 if _wheeled(task) else 1)
     steps = 10_000_000 if task.backend != "gym" and task.id.startswith("Safety") else 1_000_000
     shield = config.shield
@@ -83,10 +94,7 @@ def settle(config: TrainConfig, task: Task, stored: dict[str, Any]) -> TrainConf
         shield = BarrierConfig()
     steps = int(config.steps or steps * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
 
-    algo = config.algo
-    if isinstance(algo, OnPolicy) and algo.margin is None:
-        margin = WIDE_MARGIN if isinstance(config.risk, Chance) or _running(task) else MARGIN
-        algo = replace(algo, margin=stored.get("algo.margin", margin))
+    algo = _fill(config.algo, {"margin": WIDE_MARGIN if isinstance(config.risk, Chance) or _running(task) else MARGIN})
     horizon = catalog.horizon(task.id) if task.id in catalog.NATIVE else 100
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
@@ -105,9 +113,8 @@ def settle(config: TrainConfig, task: Task, stored: dict[str, Any]) -> TrainConf
 
 def default_folder(config: JobConfig, *words: str, free: frozenset[str] = frozenset()) -> str:
     """A readable name that the same command finds again, and that no other config shares."""
-    if not getattr(getattr(config, "algo", None), "charge_falls", False):
-        free |= {"algo.charge_falls"}  # folders that are older than this key must still be found
-    fixed = sorted((key, value) for key, value in flatten(asdict(config)).items() if key not in free)
+    settings = flatten(asdict(config))
+    fixed = sorted((key, x) for key, x in settings.items() if key not in free and (key, x) not in IMPLIED.items())
     digest = hashlib.sha256(repr(fixed).encode()).hexdigest()[:6]
     return "runs/" + re.sub(r"[^\w.-]+", "_", "-".join([*words, f"seed{config.seed}", digest]))
 

@@ -15,7 +15,7 @@ from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.jobs.checkpoint import POLICY, Checkpoint, policy_path
-from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episodes_for, thread_count, tune
+from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episodes_for, inherit, thread_count, tune
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure, task_for, watched
 from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, stored_config, write_json
@@ -88,8 +88,8 @@ def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, T
     # The default levels follow from the limit, so another limit gets a sweep of its own unless `out` says not.
     free = (FREE - {"risk.limit", "candidates"}) | ALWAYS_FREE
     words = "flip", task.id, f"{config.risk.name}{config.risk.limit:g}"
-    folder = Path(config.out or default_folder(tune(config, task, {}), *words, free=free)).expanduser()
-    config = replace(tune(config, task, stored_config(folder)), out=str(folder))
+    folder = Path(config.out or default_folder(tune(config, task), *words, free=free)).expanduser()
+    config = replace(tune(inherit(config, stored_config(folder)), task), out=str(folder))
     check_folder(folder, config, FREE)
     if any(Path(name).resolve() in (folder.resolve(), (folder / POLICY).resolve()) for name in config.candidates):
         raise FlipsafeError(f"{config.out} cannot be both a candidate and the out folder.")

@@ -13,7 +13,7 @@ import yaml
 
 from flipsafe.conf.schema import JobConfig
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.defaults import flatten
+from flipsafe.jobs.defaults import IMPLIED, flatten
 
 CONFIG = "config.yaml"
 POLICY_RESULTS = ("policy.safetensors", "evaluation.json", "episodes.csv", "report.html", "plots")
@@ -49,7 +49,7 @@ def stored_config(folder: Path) -> dict[str, Any]:
         tree = None
     if not isinstance(tree, dict) or "seed" not in tree or "out" not in tree:
         raise FlipsafeError(f"{path} is not a config that flipsafe wrote. Choose another out.")
-    return flatten(tree)
+    return IMPLIED | flatten(tree)
 
 
 def check_folder(folder: Path, config: JobConfig, free: frozenset[str]) -> None:

@@ -18,7 +18,7 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.jobs.calibration import calibrate
 from flipsafe.jobs.checkpoint import POLICY, Checkpoint, check_fit
-from flipsafe.jobs.defaults import Factory, choose_task, default_folder, settle, thread_count, tune
+from flipsafe.jobs.defaults import Factory, choose_task, default_folder, inherit, settle, thread_count, tune
 from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure
 from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, stored_config, write_json
@@ -56,26 +56,18 @@ def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainC
     config.check()
     task = choose_task(config.env, factory)
     risk = f"{config.risk.name}{config.risk.limit:g}"
-    out = config.out or default_folder(tune(config, task, {}), task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
+    out = config.out or default_folder(tune(config, task), task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
     folder = Path(out).expanduser()
     old = stored_config(folder)
-    env = config.env
-    repeat = env.action_repeat or old.get("env.action_repeat")
+    config = inherit(config, old)
+    repeat = config.env.action_repeat
     init = None if config.init is None else str(config.init)
     if init and not old:
         own = Checkpoint.load(init).policy.repeat
         if config.algo.name == "fixed" and repeat not in (None, own):
             raise FlipsafeError(f"The init policy holds each action for {own} steps, not env.action_repeat={repeat}.")
         repeat = repeat or own
-    config = replace(
-        config,
-        out=str(folder),
-        init=init,
-        env=replace(env, action_repeat=repeat, num_envs=env.num_envs or old.get("env.num_envs")),
-        steps=config.steps or old.get("steps"),
-        rollout=config.rollout or old.get("rollout"),
-    )
-    config = settle(config, task, old)
+    config = settle(replace(config, out=str(folder), init=init, env=replace(config.env, action_repeat=repeat)), task)
     check_folder(folder, config, FREE)
     config.check()
     if (config.steps or 0) < old.get("steps", 0):
