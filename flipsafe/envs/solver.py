@@ -73,18 +73,10 @@ def minimise(problem: np.void) -> None:
 
 
 @vectorised
-def solve(problem: np.void, damping: float) -> bool:
-    """Newton's method, until the same edges push twice running. Returns whether it got there.
-
-    Each reference first loses `damping` times its edge's velocity.
-    """
+def solve(problem: np.void) -> bool:
+    """Newton's method, until the same edges push twice running. Returns whether it got there."""
     jacobian, active = problem["jacobian"], problem["active"]
     dofs, edges = jacobian.shape
-    for edge in range(edges):
-        total = 0.0
-        for i in range(dofs):
-            total += jacobian[i, edge] * problem["velocity"][i]
-        problem["reference"][edge] -= damping * total
     for _ in range(MOST_ITERATIONS):
         minimise(problem)
         changed = 0.0

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from flipsafe.envs.kernels import aligned, helper, inlined, kernel, shared
-from flipsafe.envs.navigation.contacts import DAMPING, EDGES, set_depth, set_dof
+from flipsafe.envs.navigation.contacts import EDGES, damp, set_depth, set_dof
 from flipsafe.envs.navigation.geometry import copy, cross, near, orientation, rotate, spin, whereabouts
 from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector
 from flipsafe.envs.solver import problem_type, solve
@@ -110,7 +110,8 @@ def accelerate(space: np.void, ctrl: np.ndarray) -> bool:
         force[8 + k] = -DRAG * caster[k] - mass[8, 8] * swivel[k]
     for k in range(2):
         force[6 + k] = min(max(ctrl[k], -TORQUE), TORQUE) - DRAG * qvel[6 + k]
-    return solve(problem, DAMPING)
+    damp(problem)
+    return solve(problem)
 
 
 @helper

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flipsafe.envs.kernels import helper
+from flipsafe.envs.kernels import helper, vectorised
 from flipsafe.envs.navigation.world import Vector
 from flipsafe.envs.solver import impedance
 
@@ -34,3 +34,15 @@ def set_depth(problem: np.void, contact: int, depth: float, inverse_mass: float)
     for edge in range(EDGES * contact, EDGES * (contact + 1)):
         problem["weight"][np.uint64(edge)] = weight
         problem["reference"][np.uint64(edge)] = firmness * depth / (0.95 * 0.02) ** 2
+
+
+@vectorised
+def damp(problem: np.void) -> None:
+    """Take each edge's velocity into its reference, once the Jacobian and the depths are set."""
+    jacobian = problem["jacobian"]
+    dofs, edges = jacobian.shape
+    for edge in range(edges):
+        total = 0.0
+        for i in range(dofs):
+            total += jacobian[i, edge] * problem["velocity"][i]
+        problem["reference"][edge] -= DAMPING * total

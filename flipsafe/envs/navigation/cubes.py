@@ -3,7 +3,7 @@
 import numpy as np
 
 from flipsafe.envs.kernels import aligned, inlined, kernel
-from flipsafe.envs.navigation.contacts import DAMPING, EDGES, set_depth, set_dof
+from flipsafe.envs.navigation.contacts import EDGES, damp, set_depth, set_dof
 from flipsafe.envs.navigation.geometry import (
     copy,
     cross,
@@ -41,7 +41,8 @@ def substep(problem: np.void, half: float, pose: np.ndarray, velocity: np.ndarra
             set_dof(problem, contact, 3 + k, (moved[2], moved[0], moved[1]), (axis[2], axis[0], axis[1]))
         set_depth(problem, contact, depth, 1.0)
     copy(velocity, 0, problem["velocity"], 0, 6)
-    solved = solve(problem, DAMPING)
+    damp(problem)
+    solved = solve(problem)
     for k in range(6):
         velocity[k] += timestep * problem["acceleration"][k]
     for k in range(3):

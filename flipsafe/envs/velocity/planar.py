@@ -222,7 +222,7 @@ def advance(space: np.void, links: Array, capsules: Array, ctrl: Array) -> bool:
     for count in range(space["substeps"] * (4 if space["runge_kutta"] else 1)):
         pose(space, links)
         weigh(space, links, ctrl)
-        if not (constrain(space, links, capsules) and solve(problem, 0.0)):
+        if not (constrain(space, links, capsules) and solve(problem)):
             return False
         if space["runge_kutta"]:
             runge_kutta_stage(space, count % 4)
