@@ -10,31 +10,21 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from flipsafe.cli.help import HEADERS, KEYS, USAGE
 from flipsafe.cli.job import run_job, short_errors
 from flipsafe.cli.multirun import run_sweep_job
 from flipsafe.conf import store
 from flipsafe.conf.parsing import typed
-from flipsafe.conf.schema import COMMANDS, DEFAULT_TASK
-from flipsafe.envs.catalog import BUILT_IN
+from flipsafe.conf.schema import COMMANDS
 from flipsafe.errors import unknown
 
-USAGE = """usage: flipsafe COMMAND [key=value ...]
-
-  train      train one policy within a risk limit
-  evaluate   measure saved policies on fresh episodes
-  flip       train at several risk levels, mix two policies and certify the mixture
-  export     write a policy as ONNX
-  parity     check a native task against the official simulator
-  tabular    run the tabular experiments on almost-sure constraints
-
-`flipsafe COMMAND --help` lists a command's keys."""
-
+HELP, SWEEP = {"-h", "--help"}, {"-m", "--multirun", "hydra.mode=MULTIRUN"}
 PATH_KEYS = ("out", "checkpoint", "candidates", "init", "env.python")
 
 
 def main() -> None:
     command = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
-    if command in ("-h", "--help"):
+    if command in HELP:
         print(USAGE)
     elif command == "--version":
         print(version("flipsafe"))
@@ -46,10 +36,16 @@ def main() -> None:
 
 def run(command: str) -> None:
     """Run a command on `sys.argv`. Bad input ends with one line and a non-zero status."""
-    sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
+    if HELP & set(sys.argv):
+        # Hydra's own help takes most of a second, to list config groups that this one does not show.
+        print(HEADERS[command], KEYS, sep="\n\n")
+        sys.argv[1:] = [*(argument for argument in sys.argv[1:] if argument not in HELP | SWEEP), "--cfg", "job"]
+    sweeping = bool(SWEEP & set(sys.argv))
     sys.argv[1:] = [_quote_paths(argument, sweeping) for argument in sys.argv[1:]]
     # A launcher's workers have another sys.argv, so the overrides travel with this function.
     overrides = [argument for argument in sys.argv[1:] if re.match(r"[+~\w][\w.+/@]*=", argument)]
+    # Hydra refuses overrides on both sides of a flag.
+    sys.argv[1:] = sorted(sys.argv[1:], key=overrides.__contains__)
 
     def app(composed: DictConfig) -> None:
         if HydraConfig.get().mode == RunMode.MULTIRUN:
@@ -58,9 +54,7 @@ def run(command: str) -> None:
             with short_errors(command):
                 run_job(command, typed(composed, COMMANDS[command]))
 
-    # Hydra's help copies every stored config 70 times, so it gets only the tasks that it may need.
-    helping = {"-h", "--help"} & set(sys.argv)
-    store.register(command, [t for t in BUILT_IN if not helping or t == DEFAULT_TASK or f"env={t}" in sys.argv])
+    store.register(command)
     # Makes Hydra raise its errors, which it would otherwise print at length.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     with short_errors(command):

@@ -11,10 +11,3 @@ hydra:
   output_subdir: null
   job:
     chdir: false
-  help:
-    template: |
-      ${hydra.help.header}
-      Set any key as key=value. A null is chosen for the task.
-
-      $CONFIG
-      --cfg job prints the config, -m sweeps (seed=0,1,2), --hydra-help lists Hydra's other flags.

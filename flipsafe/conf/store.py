@@ -5,12 +5,13 @@ from omegaconf import MISSING, OmegaConf
 
 from flipsafe.algos.settings import ALGORITHMS, SHIELDS
 from flipsafe.conf.schema import COMMANDS, EnvConfig
+from flipsafe.envs.catalog import BUILT_IN
 from flipsafe.risk.measures import MEASURES
 
 GROUPS: dict[str, dict[str, type]] = {"algo": {**ALGORITHMS}, "risk": {**MEASURES}, "shield": {**SHIELDS}}
 
 
-def register(command: str, tasks: list[str]) -> None:
+def register(command: str) -> None:
     store = ConfigStore.instance()
     node = OmegaConf.structured(COMMANDS[command])
     for group in GROUPS.keys() & node.keys():
@@ -21,5 +22,5 @@ def register(command: str, tasks: list[str]) -> None:
             store.store(name, option, group)
     store.store("default", EnvConfig, "env")
     store.store("gym", EnvConfig(backend="gym"), "env")
-    for task in tasks:
+    for task in BUILT_IN:
         store.store(task, {"id": task}, "env")

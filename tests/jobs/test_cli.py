@@ -72,7 +72,13 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, message, call, tmp_
 @pytest.mark.parametrize("command", ["train", "evaluate", "flip", "export", "parity", "tabular"])
 def test_help(command, call):
     status, text = call(command, "--help")
-    assert not status and f"flipsafe {command} " in text
+    assert not status and f"flipsafe {command} " in text and yaml.safe_load(text.rpartition("\n\n")[2])
+
+
+def test_help_shows_the_chosen_keys_wherever_the_flags_stand(call):
+    status, text = call("flip", "seed=3", "--config-name", "main", "-m", "algo=cpo", "-h")
+    config = yaml.safe_load(text.rpartition("\n\n")[2])
+    assert not status and (config["seed"], config["algo"]["name"], config["risk"]["limit"]) == (3, "cpo", 0.01)
 
 
 def test_presets_and_a_yaml_file_saved_on_windows(call, tmp_path):

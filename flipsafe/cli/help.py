@@ -1,0 +1,46 @@
+"""What `--help` says."""
+
+USAGE = """usage: flipsafe COMMAND [key=value ...]
+
+  train      train one policy within a risk limit
+  evaluate   measure saved policies on fresh episodes
+  flip       train at several risk levels, mix two policies and certify the mixture
+  export     write a policy as ONNX
+  parity     check a native task against the official simulator
+  tabular    run the tabular experiments on almost-sure constraints
+
+`flipsafe COMMAND --help` lists a command's keys."""
+
+HEADERS = {
+    "train": """Train one policy within a risk limit, then measure it on fresh episodes.
+
+  flipsafe train algo=cpo env=SafetyPointGoal1-v0 risk.limit=25 steps=1e7 out=runs/cpo
+
+algo:   ppo_lag, cpo, pcpo, assured, fixed, or ppo_lag_paper, cpo_paper, pcpo_paper
+env:    a Safety-Gymnasium id, Planning2D-v0, SafePendulum-v0, or gym with env.id=my_module:MyEnv-v0
+risk:   cost, discounted, chance, window
+shield: none, barrier""",
+    "evaluate": """Measure a saved policy or mixture on fresh episodes, with 95% intervals.
+
+  flipsafe evaluate checkpoint=runs/cpo episodes=1000 seed=1 out=runs/cpo-eval
+  flipsafe evaluate 'checkpoint=[runs/a,runs/b]' env.backend=official episodes=100""",
+    "flip": """Train at several risk levels, mix the best two policies, and certify the mixture's risk.
+
+  flipsafe flip env=SafetyPointGoal1-v0 risk=chance risk.limit=0.1 levels=6 out=runs/flip
+  flipsafe flip 'candidates=[runs/a,runs/b]' risk=chance risk.limit=0.1 out=runs/mix
+
+algo, env, risk and shield are as in `flipsafe train --help`. coin: episode, step. launcher: local, ray.""",
+    "export": """Write a policy, a shielded policy or a mixture as ONNX.
+
+  flipsafe export checkpoint=runs/flip out=policy.onnx""",
+    "parity": """Check a native task against the official simulator on this machine.
+
+  flipsafe parity env=SafetyCarGoal1-v0""",
+    "tabular": """Run the tabular experiments on almost-sure constraints, and plot them.
+
+  flipsafe tabular out=runs/tabular""",
+}
+
+KEYS = """--cfg job prints the config, -m sweeps (seed=0,1,2), --hydra-help lists Hydra's other flags.
+Set any key as key=value. A null is chosen for the task.
+"""
