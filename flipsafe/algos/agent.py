@@ -44,7 +44,9 @@ class Agent(Stateful):
         """The factor on learning rates and the KL radius."""
         return max(1 - progress, 0.02) if self.config.decay else 1.0
 
-    def digest(self, batch: Batch, progress: float) -> tuple[Samples, Callable[[], None], Metrics]:
+    def digest(
+        self, batch: Batch, progress: float, settled: bool = False
+    ) -> tuple[Samples, Callable[[], None], Metrics]:
         """Estimate the risk and the advantages. The function sets the critic learning, on a second core if any."""
         self.controller.observe(batch, progress)
         moments = self.actor.moments
@@ -83,8 +85,9 @@ class Agent(Stateful):
             self._tensor(batch.choice.reshape(rows, *batch.choice.shape[2:])),
             advantages - advantages.mean(0),
         )
-        # The policy's inputs are made, so the normaliser may move for the next rollout.
-        moments.add(batch.obs)
+        if not settled:
+            # The policy's inputs are made, so the normaliser may move for the next rollout.
+            moments.add(batch.obs)
         explained = 1 - advantages.var(0, correction=0) / targets.var(0, correction=0).clamp(min=1e-30)
         names = ("critic/reward_explained", "critic/risk_explained")
         teach_critic = partial(self.critic.fit, inputs[:rows], targets, self.pace(progress))

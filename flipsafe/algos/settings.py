@@ -62,14 +62,17 @@ class PPOLag(OnPolicy):
     clip: float = 0.2
     entropy: float | None = None
     derivative_gain: float = 0.0
+    kl: float | None = None  # the learning rate gives way while updates move the policy further than this; 0: never
+    settle: float | None = None  # the share of training that explores; the rest only refines
 
     def check(self) -> None:
         super().check()
-        for key in ("lr", "passes", "clip"):
+        for key in ("lr", "passes", "clip", "settle"):
             if getattr(self, key) is not None:
                 require(f"algo.{key}", getattr(self, key), 0, above=True)
-        require("algo.entropy", self.entropy or 0, 0)
-        require("algo.derivative_gain", self.derivative_gain, 0)
+        for key in ("entropy", "derivative_gain", "kl"):
+            require(f"algo.{key}", getattr(self, key) or 0, 0)
+        require("algo.settle", self.settle or 0, 0, 1)
 
 
 @dataclass

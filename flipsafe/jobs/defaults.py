@@ -25,13 +25,14 @@ SHIELD_STEPS = 3  # times the steps of a run without one
 # A count of rare episodes is a noisy figure, and one small update can move a runner's cost by a tenth.
 MARGIN, WIDE_MARGIN = 0.12, 0.25
 
-GENERAL: dict[str, Any] = {"lr": 2e-3, "passes": 2, "entropy": 0.04, "trace": 0.985, "charge_falls": False}
+OFF = {"charge_falls": False, "kl": 0.0, "settle": 1.0}  # the values at which these keys do nothing
+GENERAL: dict[str, Any] = OFF | {"lr": 2e-3, "passes": 2, "entropy": 0.04, "trace": 0.985}
 # Point and Car move so little in one step that its neighbours do the work of a second pass.
 SINGLE_STEPS = GENERAL | {"passes": 1}
 # A gait just under a speed limit needs a narrow Gaussian, which large updates throw off.
-VELOCITY = {"lr": 7e-4, "passes": 4, "entropy": 0.0, "trace": 0.96, "charge_falls": True}
+VELOCITY = {"lr": 1.2e-3, "passes": 4, "entropy": 0.05, "trace": 0.96, "charge_falls": True, "kl": 0.025, "settle": 0.2}
 # What a folder that lacks one of these keys was trained with. At that value the key is no part of a folder's name.
-IMPLIED: dict[str, Any] = {"algo.charge_falls": False}
+IMPLIED: dict[str, Any] = {f"algo.{key}": value for key, value in OFF.items()}
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:

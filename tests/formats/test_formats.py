@@ -12,7 +12,6 @@ from omegaconf import OmegaConf
 
 import flipsafe
 from flipsafe.conf.parsing import typed
-from flipsafe.jobs.defaults import GENERAL
 from flipsafe.jobs.train import fit, prepare
 from flipsafe.report.metrics import read_metrics
 
@@ -64,8 +63,13 @@ def test_a_folder_keeps_the_defaults_that_it_began_with(name, tmp_path):
     folder = shutil.copytree(V1 / name, tmp_path / name)
     schema, job = (flipsafe.FlipConfig, flipsafe.flip) if name == "flip" else (flipsafe.TrainConfig, flipsafe.train)
     config, began = stored(folder, schema), stored(folder, schema).algo
-    for key in vars(began).keys() & GENERAL.keys():
-        setattr(config.algo, key, None)
-    config.algo.margin = None
+    config.algo = replace(began, **{key: None for key, default in vars(type(began)()).items() if default is None})
     job(config)
-    assert stored(folder, schema).algo == replace(began, charge_falls=False)
+    added = {"kl": 0, "settle": 1} if began.name == "ppo_lag" else {}
+    assert stored(folder, schema).algo == replace(began, charge_falls=False, **added)
+
+
+@pytest.mark.parametrize(("algo", "digest"), [(flipsafe.PPOLag(), "a1de39"), (flipsafe.CPO(), "d8e6c5")])
+def test_a_default_folder_keeps_its_name(algo, digest):
+    config = flipsafe.TrainConfig(flipsafe.EnvConfig("SafetyPointGoal1-v0"), algo=algo)
+    assert prepare(config)[0].out == f"runs/SafetyPointGoal1-v0-{algo.name}-cost25-seed0-{digest}"

@@ -9,3 +9,5 @@ gain: 0.0
 shaping: 0.0
 charge_falls: false
 entropy: 0.0
+kl: 0.0
+settle: 1.0
