@@ -21,10 +21,10 @@ class Mlp:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
-            x = x @ weight
+            x = x.dot(weight)  # on one row, a microsecond quicker than @
             x += bias
             np.maximum(x, 0, out=x)
-        return x @ self.weights[-1] + self.biases[-1]
+        return x.dot(self.weights[-1]) + self.biases[-1]
 
 
 @dataclass(eq=False)

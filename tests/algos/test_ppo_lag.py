@@ -25,7 +25,7 @@ def test_the_learning_rate_gives_way_to_the_kl(kl):
 
 
 def test_a_narrow_gaussian_is_not_rounded():
-    # So small a learning rate leaves only the rounding between the policy that drew an action and the one that rates it.
+    # Rounding would set the policy that rates an action apart from the one that drew it.
     algorithm, rollout = learn(Dial(128), PPOLag([16], lr=1e-9, initial_std=1e-3), Cost(0.49), 0, 4)
     algorithm.dtype = torch.bfloat16
     algorithm.actor.network.flat.detach()[-2] = 0.7001  # the mean action, which bfloat16 holds to within 0.002
