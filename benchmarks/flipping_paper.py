@@ -17,7 +17,7 @@ PUBLISHED = {"cpo": [(70, 14.2), (94, 17.8), (127, 22.3)], "pcpo": [(122, 20.8)]
 
 def compare(config, *first_cells):
     """A row for each coin. The sweep is trained once, since only the limit and the coin change."""
-    for coin in ("episode", "step"):
+    for coin in ("step", "episode"):  # the folder keeps the last one's plots
         with redirect_stdout(sys.stderr):
             result = flip(replace(config, coin=coin))
         risk, single = config.risk, result.best_single
