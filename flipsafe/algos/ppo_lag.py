@@ -102,7 +102,7 @@ class PPOLagrangian(Algorithm):
         """Reward less multiplier times risk. Each is in units of its usual spread, so the multiplier has none."""
         keep = 0.95 * (self.variance > 0)
         old, new = self.variance, keep * self.variance + (1 - keep) * advantages.square().mean(0)
-        # A fall widens the reward's spread, which makes risk dearer, until catching the next fall no longer pays.
+        # A runner's fall widens the reward's spread. That would make risk too dear to catch the next fall.
         if not (settled and 0 < old[0] * new[1] < new[0] * old[1]):
             self.variance = new
         reward, risk = (advantages / self.variance.sqrt().clamp(min=1e-20)).unbind(1)

@@ -67,12 +67,13 @@ class PPOLag(OnPolicy):
 
     def check(self) -> None:
         super().check()
-        for key in ("lr", "passes", "clip", "settle"):
+        for key in ("lr", "passes", "clip"):
             if getattr(self, key) is not None:
                 require(f"algo.{key}", getattr(self, key), 0, above=True)
         for key in ("entropy", "derivative_gain", "kl"):
             require(f"algo.{key}", getattr(self, key) or 0, 0)
-        require("algo.settle", self.settle or 0, 0, 1)
+        if self.settle is not None:
+            require("algo.settle", self.settle, 0, 1, above=True)
 
 
 @dataclass
