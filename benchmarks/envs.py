@@ -20,11 +20,11 @@ from gymnasium.vector.utils import batch_space
 from mujoco.batch import Batch
 from threadpoolctl import threadpool_limits
 
-from flipsafe.algos.policy import Context
 from flipsafe.envs import catalog, official
 from flipsafe.envs.navigation import models
 from flipsafe.envs.navigation.world import FIXED, FREE, SUBSTEPS
-from flipsafe.jobs.checkpoint import load
+from flipsafe.policies.base import Context
+from flipsafe.storage.checkpoint import load
 
 SEED = np.random.SeedSequence(0)
 RUNNER_STEPS = 300  # a navigation task plays whole episodes, since its restarts are so costly

@@ -6,8 +6,8 @@ python benchmarks/parity.py [--episodes 12] [--seed 0] [--policies DIR] [ID ...]
 import argparse
 from pathlib import Path
 
-from flipsafe.jobs.checkpoint import Checkpoint
 from flipsafe.jobs.parity import IDS, Means, ParityResult, Steps, check, driver_of
+from flipsafe.storage.checkpoint import Checkpoint
 
 HEADER = (
     "Task",

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from flipsafe import Assured, BarrierConfig, Chance
-from flipsafe.algos.batch import Problem
 from flipsafe.algos.build import build_algorithm
+from flipsafe.algos.common.batch import Problem
 from flipsafe.envs.examples import pendulum
-from flipsafe.jobs.rollout import Rollout
+from flipsafe.runner.rollout import Rollout
 
 UPDATES = 400
 torch.set_num_threads(1)

@@ -33,3 +33,11 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
         self.signal = signal
+
+
+def require_count(key: str, value: float | None, most: int, least: int = 1) -> None:
+    if value is None:
+        return
+    require(key, value, least, most)
+    if value != int(value):
+        raise FlipsafeError(f"{key}={value} must be a whole number.")

@@ -23,7 +23,7 @@ class Frame(NamedTuple):
 
     scene: Scene
     cost: float
-    overruled: bool  # whether a shield changed the action
+    intervened: bool  # whether a shield changed the action
 
 
 Recording = list[Frame]

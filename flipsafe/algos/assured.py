@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flipsafe.algos.actor import Actor
-from flipsafe.algos.advantages import gae
-from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
-from flipsafe.algos.constraint import RiskEstimate
-from flipsafe.algos.critic import Critic
-from flipsafe.algos.network import Adam, minibatches, parts
-from flipsafe.algos.neural import NeuralPolicy
-from flipsafe.algos.products import gradient_dtype
+from flipsafe.algos.common.advantages import gae
+from flipsafe.algos.common.batch import Algorithm, Batch, Metrics, Problem
+from flipsafe.algos.common.constraint import RiskEstimate
+from flipsafe.algos.common.critic import Critic
+from flipsafe.algos.common.products import gradient_dtype
 from flipsafe.algos.settings import Assured
+from flipsafe.models.actor import Actor
+from flipsafe.models.network import Adam, minibatches, parts
+from flipsafe.policies.neural import NeuralPolicy
 
 
 class AssuredQ(Algorithm):
@@ -40,7 +40,6 @@ class AssuredQ(Algorithm):
         return policy
 
     def update(self, batch: Batch, progress: float) -> Metrics:
-        assert batch.allowed is not None and batch.choice is not None
         config, device, moments = self.config, self.problem.device, self.actor.moments
         self.estimate.update(batch)
         if not moments.count:
@@ -53,7 +52,7 @@ class AssuredQ(Algorithm):
         moments.add(batch.obs)
 
         baseline = self.critic.values(inputs).reshape(decisions, count)
-        best = baseline + self.spread * self._best(inputs, batch.allowed).reshape(decisions, count)
+        best = baseline + self.spread * self._best(inputs, batch.extras["action_mask"]).reshape(decisions, count)
         targets = torch.from_numpy(self._targets(batch, best).ravel()[:rows]).to(device)
         residual = targets - torch.from_numpy(baseline.ravel()[:rows]).to(device)
         keep = 0.95 * (self.spread > 0)
@@ -61,7 +60,7 @@ class AssuredQ(Algorithm):
 
         pace = max(1 - progress, 0.02)
         self.critic.fit(inputs[:rows], targets[:, None], pace)
-        choice = torch.from_numpy(batch.choice.ravel()[:rows, None]).to(device)
+        choice = torch.from_numpy(batch.extras["sample"].ravel()[:rows, None]).to(device)
         columns = [inputs[:rows].to(gradient_dtype(device)), choice, residual / (self.spread or 1)]
         for x, action, target in minibatches(columns, config.minibatch, config.passes, self.rng):
             loss = torch.nn.functional.mse_loss(self.actor.network(x).gather(1, action)[:, 0], target)
@@ -83,8 +82,7 @@ class AssuredQ(Algorithm):
         following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
         discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
         # In the theory B is 0 or minus infinity. In between it must count a little, or the policy hugs the edge.
-        assert batch.strain is not None
-        penalty = self.config.wariness * self.spread * np.minimum(batch.strain, 2)
+        penalty = self.config.wariness * self.spread * np.minimum(batch.extras["barrier_ratio"], 2)
         reward = (batch.columns["return"] - penalty).astype(np.float32)
         part = slice(max(len(best) - 1, 1))
         return best[part] + gae(reward[part], best[part], following[part], batch.ended[part], discount, trace)

@@ -8,17 +8,18 @@ import torch
 from gymnasium import spaces
 
 from flipsafe.algos.assured import AssuredQ
-from flipsafe.algos.barrier_critic import BarrierCritic
-from flipsafe.algos.batch import Algorithm, Problem
+from flipsafe.algos.common.batch import Algorithm, Problem
+from flipsafe.algos.common.steps import cpo_step, pcpo_step
+from flipsafe.algos.common.trust_region import TrustRegionUpdate
 from flipsafe.algos.fixed import FixedPolicy
-from flipsafe.algos.neural import NeuralPolicy
 from flipsafe.algos.ppo_lag import PPOLagrangian
-from flipsafe.algos.settings import CPO, PCPO, AlgoConfig, Assured, BarrierConfig, Fixed, PPOLag, ShieldConfig
-from flipsafe.algos.shield import action_menu
-from flipsafe.algos.shielding import Shielding
-from flipsafe.algos.steps import cpo_step, pcpo_step
-from flipsafe.algos.trust_region import TrustRegionUpdate
+from flipsafe.algos.settings import CPO, PCPO, AlgoConfig, Assured, Fixed, PPOLag
+from flipsafe.barrier.config import BarrierConfig, ShieldConfig
+from flipsafe.barrier.critic import BarrierCritic
+from flipsafe.barrier.training import Shielding
 from flipsafe.errors import FlipsafeError
+from flipsafe.policies.neural import NeuralPolicy
+from flipsafe.policies.shielded import action_grid
 
 
 def build_algorithm(
@@ -32,20 +33,20 @@ def build_algorithm(
     _check_device(problem.device)
     grid = shield.grid if isinstance(shield, BarrierConfig) else 0
     if init is not None:
-        problem = replace(problem, menu=init.menu)
+        problem = replace(problem, action_set=init.action_set)
     elif grid or isinstance(problem.action_space, spaces.Discrete):
-        problem = replace(problem, menu=action_menu(problem.action_space, grid))
+        problem = replace(problem, action_set=action_grid(problem.action_space, grid))
     own_rng, barrier_rng = rng.spawn(2)
     algorithm = _bare(problem, config, own_rng, init)
     if not isinstance(shield, BarrierConfig):
         return algorithm
-    if problem.menu is None and not isinstance(config, Fixed):
+    if problem.action_set is None and not isinstance(config, Fixed):
         raise FlipsafeError(
             "Under a shield a policy learns over a finite set of actions, but the init policy's are continuous. "
             "Use algo=fixed to fit a shield to it."
         )
-    menu = action_menu(problem.action_space, grid) if problem.menu is None else problem.menu
-    return Shielding(algorithm, BarrierCritic(problem, shield, menu, barrier_rng))
+    action_set = action_grid(problem.action_space, grid) if problem.action_set is None else problem.action_set
+    return Shielding(algorithm, BarrierCritic(problem, shield, action_set, barrier_rng))
 
 
 def _bare(problem: Problem, config: AlgoConfig, rng: np.random.Generator, init: NeuralPolicy | None) -> Algorithm:

@@ -1,8 +1,8 @@
 """The algorithm that leaves a saved policy alone, while a shield is fitted around it."""
 
-from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
-from flipsafe.algos.constraint import RiskEstimate
-from flipsafe.algos.neural import NeuralPolicy
+from flipsafe.algos.common.batch import Algorithm, Batch, Metrics, Problem
+from flipsafe.algos.common.constraint import RiskEstimate
+from flipsafe.policies.neural import NeuralPolicy
 
 
 class FixedPolicy(Algorithm):

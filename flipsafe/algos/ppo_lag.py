@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flipsafe.algos.agent import Agent
-from flipsafe.algos.batch import Algorithm, Batch, Metrics, Problem
-from flipsafe.algos.network import Adam, minibatches, parts
-from flipsafe.algos.neural import NeuralPolicy
-from flipsafe.algos.products import gradient_dtype
+from flipsafe.algos.common.agent import Agent
+from flipsafe.algos.common.batch import Algorithm, Batch, Metrics, Problem
+from flipsafe.algos.common.products import gradient_dtype
 from flipsafe.algos.settings import PPOLag
+from flipsafe.models.network import Adam, minibatches, parts
+from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.state import Arrays
 
 LARGEST_MULTIPLIER = 50.0
@@ -48,7 +48,7 @@ class PPOLagrangian(Algorithm):
         settled = progress > config.settle
         samples, teach_critic, metrics = self.agent.digest(batch, progress, settled)
         teach_critic()
-        multiplier = max(self._steer() if batch.strain is None else self.agent.controller.nudge(), 0.0)
+        multiplier = max(self._steer() if "barrier_ratio" not in batch.extras else self.agent.controller.nudge(), 0.0)
         advantage = self._combine(samples.advantages, multiplier, settled)
 
         inputs = samples.inputs if (actor.network.extra() < NARROW).any() else samples.inputs.to(self.dtype)

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from flipsafe.components import Component
 from flipsafe.errors import FlipsafeError, require, unknown
 
 
 @dataclass
-class AlgoConfig:
-    name: str = field(init=False, default="")
-
-    def check(self) -> None:
-        """Refuse values that are out of range."""
+class AlgoConfig(Component):
+    pass
 
 
 @dataclass
@@ -135,45 +133,6 @@ class Fixed(AlgoConfig):
     name: str = field(init=False, default="fixed")
 
 
-@dataclass
-class ShieldConfig:
-    name: str = field(init=False, default="none")
-
-    def check(self) -> None:
-        """Without a shield there is nothing to check."""
-
-
-@dataclass
-class BarrierConfig(ShieldConfig):
-    name: str = field(init=False, default="barrier")
-    hidden: list[int] = field(default_factory=lambda: [128, 128])
-    discount: float = 0.992  # per simulator step
-    threshold: float = 0.04  # while training; the saved one is calibrated to the limit
-    anneal: float = 0.15  # the share of training over which the threshold falls from 1
-    backup: str = "auto"  # soft, binary, or auto: binary where the states are finite
-    caution: float = 0.1  # the chance of a random action in the behaviour that the barrier rates
-    explore: float = 0.5  # the first chance of a random action where none is allowed; it falls to 0
-    grid: int = 3  # candidate values for each continuous action
-    lr: float = 2e-3
-    minibatch: int = 1024
-    reuse: float = 1.5  # transitions replayed for each one collected
-    memory: int = 400_000  # transitions
-
-    def check(self) -> None:
-        check_hidden("shield.hidden", self.hidden)
-        require("shield.discount", self.discount, 0, 1, above=True)
-        require("shield.threshold", self.threshold, 0, 1, above=True)
-        require("shield.caution", self.caution, 0, 1)
-        require("shield.explore", self.explore, 0, 1)
-        require("shield.anneal", self.anneal, 0, 1)
-        if self.backup not in ("auto", "soft", "binary"):
-            raise unknown("shield.backup", self.backup, ("auto", "soft", "binary"))
-        require("shield.grid", self.grid, 2, 256)
-        require("shield.memory", self.memory, 1, 50_000_000)
-        for key in ("lr", "minibatch", "reuse"):
-            require(f"shield.{key}", getattr(self, key), 0, above=True)
-
-
 def check_hidden(key: str, widths: list[int]) -> None:
     if len(widths) > 8:
         raise FlipsafeError(f"{key} has {len(widths)} layers; the most is 8.")
@@ -182,4 +141,3 @@ def check_hidden(key: str, widths: list[int]) -> None:
 
 
 ALGORITHMS: dict[str, type[AlgoConfig]] = {kind.name: kind for kind in (PPOLag, CPO, PCPO, Assured, Fixed)}
-SHIELDS: dict[str, type[ShieldConfig]] = {kind.name: kind for kind in (ShieldConfig, BarrierConfig)}

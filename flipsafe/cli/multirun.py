@@ -14,10 +14,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from flipsafe.cli.job import Failed, run_job, short_errors
+from flipsafe.conf.defaults import thread_count
 from flipsafe.conf.parsing import typed
 from flipsafe.conf.schema import COMMANDS
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.defaults import thread_count
 
 LONGEST_NAME = 120  # characters, of a sweep's folder
 

@@ -3,12 +3,19 @@
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, OmegaConf
 
-from flipsafe.algos.settings import ALGORITHMS, SHIELDS
+from flipsafe.algos import ALGORITHMS
+from flipsafe.barrier.config import SHIELDS
 from flipsafe.conf.schema import COMMANDS, EnvConfig
 from flipsafe.envs.catalog import BUILT_IN
+from flipsafe.models.config import MODELS
 from flipsafe.risk.measures import MEASURES
 
-GROUPS: dict[str, dict[str, type]] = {"algo": {**ALGORITHMS}, "risk": {**MEASURES}, "shield": {**SHIELDS}}
+GROUPS: dict[str, dict[str, type]] = {
+    "algo": {**ALGORITHMS},
+    "risk": {**MEASURES},
+    "shield": {**SHIELDS},
+    "model": {**MODELS},
+}
 
 
 def register(command: str) -> None:

@@ -5,5 +5,6 @@ defaults:
   - algo: ppo_lag
   - risk: cost
   - shield: none
+  - model: mlp
   - override hydra/job_logging: none
   - _self_

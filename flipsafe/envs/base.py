@@ -1,12 +1,16 @@
 """The interface of every task: many environments stepped as one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from flipsafe.scene import Scene
+
+NOTHING: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
 class Step(NamedTuple):
@@ -19,6 +23,8 @@ class Step(NamedTuple):
     terminated: np.ndarray  # (N,)
     truncated: np.ndarray  # (N,)
     final_obs: np.ndarray  # (N, D), the observation that the step really led to
+    costs: Mapping[str, np.ndarray] = NOTHING  # the named parts of the cost, each (N, repeat) like it
+    info: Mapping[str, np.ndarray] = NOTHING  # the other numbers of a user's `info`, each (N,); NaN where absent
 
 
 class VecEnv(ABC):
@@ -34,6 +40,8 @@ class VecEnv(ABC):
     action_space: spaces.Box | spaces.Discrete
     horizon: int | None = None  # simulator steps at which an episode times out, if known
     safety_inputs: np.ndarray | None = None  # indices of the observations that bear on damage, if known
+    cost_names: tuple[str, ...] = ()  # the keys of `Step.costs`
+    max_episode_cost: float | None = None  # the most that one episode can cost, if that is known beforehand
 
     @abstractmethod
     def reset(self, mask: np.ndarray | None = None) -> np.ndarray:

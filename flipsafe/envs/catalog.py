@@ -1,7 +1,7 @@
 """Which tasks exist, and how one is made. Simulators are imported only then, to keep start-up quick."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -19,8 +19,18 @@ class Task:
     backend: str  # native, official, or gym for a user's environment
     python: str | None = None  # an interpreter that has safety-gymnasium
     factory: Callable[[], Any] | None = None  # makes one of a user's environments
+    variant: dict[str, Any] = field(default_factory=dict)  # those of VARIANT_KEYS that were set
+    kwargs: dict[str, Any] = field(default_factory=dict)  # for `gymnasium.make`, or for the official package
+    max_episode_cost: float | None = None  # as the user declared it
+
+    @property
+    def label(self) -> str:
+        """The id with whatever varies it, as reports name the task."""
+        settings = ", ".join(f"{key}={value}" for key, value in (self.variant | self.kwargs).items())
+        return f"{self.id} ({settings})" if settings else self.id
 
 
+VARIANT_KEYS = ("horizon", "hazards", "hazard_radius", "obs_noise", "action_noise")
 BACKENDS = ("native", "official", "gym")
 RUNNERS = ("Ant", "HalfCheetah", "Hopper", "Humanoid", "Swimmer", "Walker2d")
 
@@ -106,4 +116,4 @@ def make_env(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: i
         return import_module("flipsafe.envs.user").make(task.id, num_envs, seed, threads, task.factory)
     if task.backend == "official":
         return import_module("flipsafe.envs.official").make(task.id, num_envs, seed, threads, task.python)
-    return import_module(NATIVE[task.id]).make(task.id, num_envs, seed, threads)
+    return import_module(NATIVE[task.id]).make(task.id, num_envs, seed, threads, **task.variant)

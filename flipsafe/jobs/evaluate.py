@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
+from flipsafe.conf.defaults import Factory, choose_task, default_folder, thread_count
 from flipsafe.conf.schema import EnvConfig, EvaluateConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.checkpoint import Checkpoint, check_fit
-from flipsafe.jobs.defaults import Factory, choose_task, default_folder, thread_count
-from flipsafe.jobs.episodes import Arena, Recorder
-from flipsafe.jobs.folder import ALWAYS_FREE, claim, write_bytes, write_json
-from flipsafe.jobs.publish import publish, publish_comparison, read_history, write_report
-from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.report import console
 from flipsafe.report.comparison import Comparison
 from flipsafe.report.danger import danger_map
-from flipsafe.report.findings import PolicyResult
+from flipsafe.report.publish import publish, publish_comparison, read_history, write_report
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import standard_measures
+from flipsafe.risk.results import PolicyResult
+from flipsafe.runner.evaluator import Evaluator, Recorder
+from flipsafe.runner.seeds import Stream, stream
+from flipsafe.storage.checkpoint import Checkpoint, check_fit
+from flipsafe.storage.folder import ALWAYS_FREE, claim, write_bytes, write_json
 
 RECORDED = 6  # episodes
 MOST_REPORTS = 5  # in a longer list, the runs get no page of their own
@@ -49,11 +49,13 @@ def evaluate(config: EvaluateConfig, factory: Factory | None = None) -> PolicyRe
         results, reported = [], len(names) <= MOST_REPORTS or config.video
         for index, (name, checkpoint, task) in enumerate(zip(names, checkpoints, tasks, strict=True)):
             measures = standard_measures(checkpoint.risk, config.budget)
-            arena = Arena(task, measures, thread_count(config), config.actions == "sampled", config.env.num_envs)
+            evaluator = Evaluator(
+                task, measures, thread_count(config), config.actions == "sampled", config.env.num_envs
+            )
             own = folder / f"{index + 1}-{Path(name).stem}" if several else folder
             own.mkdir(exist_ok=True)
             seed = stream(config.seed, Stream.EVALUATION)
-            result = measure(checkpoint, name, arena, int(config.episodes), seed, own, reported)
+            result = measure(checkpoint, name, evaluator, int(config.episodes), seed, own, reported)
             if not several:
                 publish(result, config.video)
                 return result
@@ -96,8 +98,8 @@ def task_for(checkpoints: Sequence[Checkpoint], env: EnvConfig, factory: Factory
 
 
 @contextmanager
-def watched(arena: Arena, title: str, episodes: int) -> Iterator[Arena]:
-    """The arena with a progress bar."""
+def watched(evaluator: Evaluator, title: str, episodes: int) -> Iterator[Evaluator]:
+    """The evaluator with a progress bar."""
     counts: list[int] = []
     with console.progress(title, episodes) as advance:
 
@@ -106,13 +108,13 @@ def watched(arena: Arena, title: str, episodes: int) -> Iterator[Arena]:
                 counts.append(finished)
                 advance(sum(counts), "")
 
-        yield replace(arena, advance=note)
+        yield replace(evaluator, advance=note)
 
 
 def measure(
     checkpoint: Checkpoint,
     name: str,
-    arena: Arena,
+    evaluator: Evaluator,
     episodes: int,
     seed: np.random.SeedSequence,
     folder: Path,
@@ -120,12 +122,12 @@ def measure(
 ) -> PolicyResult:
     """Play the episodes, and write evaluation.json and episodes.csv. `pictures` gathers what a report draws."""
     recorder = Recorder(RECORDED if pictures else 0)
-    with watched(arena, "Evaluating", episodes) as arena:
-        evaluation = arena.play(checkpoint.policy, episodes, seed, recorder)
+    with watched(evaluator, "Evaluating", episodes) as evaluator:
+        evaluation = evaluator.play(checkpoint.policy, episodes, seed, recorder)
     write_bytes(folder / "episodes.csv", _table(evaluation))
     write_json(folder / "evaluation.json", evaluation.summary())
-    danger = danger_map(checkpoint.policy, arena.task) if recorder.recordings else None
-    return PolicyResult(name, arena.task.id, checkpoint.risk, evaluation, folder, recorder.recordings, danger)
+    danger = danger_map(checkpoint.policy, evaluator.task) if recorder.recordings else None
+    return PolicyResult(name, evaluator.task.id, checkpoint.risk, evaluation, folder, recorder.recordings, danger)
 
 
 def _require_scene(task: Task) -> None:

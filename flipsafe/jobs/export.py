@@ -5,9 +5,9 @@ from pathlib import Path
 
 from flipsafe.conf.schema import ExportConfig
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.checkpoint import Checkpoint, policy_path
-from flipsafe.jobs.folder import write_bytes
 from flipsafe.report import console
+from flipsafe.storage.checkpoint import Checkpoint, policy_path
+from flipsafe.storage.folder import write_bytes
 
 MODEL = "policy.onnx"
 
@@ -18,8 +18,8 @@ def export(config: ExportConfig) -> Path:
         raise FlipsafeError("Name what to export: checkpoint=<run folder or policy file>.")
     if not find_spec("onnx"):
         raise FlipsafeError("Export needs ONNX: pip install onnx.")
-    from flipsafe.jobs.onnx_graph import is_model
-    from flipsafe.jobs.onnx_policy import as_model
+    from flipsafe.storage.onnx_graph import is_model
+    from flipsafe.storage.onnx_policy import as_model
 
     source = policy_path(config.checkpoint)
     out = Path(config.out).expanduser() if config.out else source.with_suffix(".onnx")

@@ -9,24 +9,32 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from flipsafe.algos.mixture import Mixture
-from flipsafe.algos.policy import Policy
+from flipsafe.conf.defaults import Factory, choose_task, default_folder, episodes_for, inherit, thread_count, tune
 from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.checkpoint import POLICY, Checkpoint, policy_path
-from flipsafe.jobs.defaults import Factory, choose_task, default_folder, episodes_for, inherit, thread_count, tune
-from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure, task_for, watched
-from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, stored_config, write_json
-from flipsafe.jobs.launch import check_launcher
-from flipsafe.jobs.publish import publish_flip
-from flipsafe.jobs.seeds import Stream, stream
-from flipsafe.jobs.sweep import plan_runs, train_levels
-from flipsafe.report.findings import Candidate, FlipResult
+from flipsafe.launch.levels import plan_runs, train_levels
+from flipsafe.launch.local import check_launcher
+from flipsafe.policies.base import Policy
+from flipsafe.policies.mixture import Mixture
+from flipsafe.report.publish import publish_flip
 from flipsafe.risk.certificate import ERROR, Measure, Weights, certify_episode_coin, certify_step_coin
 from flipsafe.risk.evaluation import Evaluation, as_json
 from flipsafe.risk.measures import standard_measures
+from flipsafe.risk.results import Candidate, FlipResult
+from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.seeds import Stream, stream
+from flipsafe.storage.checkpoint import POLICY, Checkpoint, policy_path
+from flipsafe.storage.folder import (
+    ALWAYS_FREE,
+    POLICY_RESULTS,
+    check_folder,
+    claim,
+    set_aside,
+    stored_config,
+    write_json,
+)
 
 DEFAULT_LEVELS = 6
 # What may change on a finished sweep.
@@ -49,9 +57,9 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
         failures = train_levels(config, task, runs) if runs else {}
         trained = [run for run in runs if run.out not in failures]
         policies = [c.policy for c in (*given, *(Checkpoint.load(str(run.out)) for run in trained))]
-        arena = Arena(task, standard_measures(risk), thread_count(config))
+        evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
         episodes = int(config.episodes or episodes_for(risk, task))
-        result = FlipResult(task.id, risk, config.coin, _select(config, trained, policies, arena, episodes), folder)
+        result = FlipResult(task.id, risk, config.coin, _select(config, trained, policies, evaluator, episodes), folder)
         result.failures = failures
 
         def mixture(weights: Weights) -> Mixture:
@@ -59,14 +67,14 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
 
         certify = certify_episode_coin if config.coin == "episode" else certify_step_coin
         evaluations = [candidate.evaluation for candidate in result.candidates]
-        result.certificate = certify(risk, evaluations, _weigher(config, arena, mixture), int(config.max_episodes))
+        result.certificate = certify(risk, evaluations, _weigher(config, evaluator, mixture), int(config.max_episodes))
 
         _clear_earlier_mixture(folder)
         if result.certificate:
             checkpoint = Checkpoint(mixture(result.certificate.weights), task.id, task.backend, risk)
             seed = stream(config.seed, Stream.VALIDATION)
             episodes = max(episodes, result.certificate.episodes)
-            result.validation = measure(checkpoint, str(folder), arena, episodes, seed, folder)
+            result.validation = measure(checkpoint, str(folder), evaluator, episodes, seed, folder)
             checkpoint.save(folder / POLICY)
         write_json(folder / "flip.json", _summary(result))
         publish_flip(result)
@@ -97,25 +105,25 @@ def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, T
 
 
 def _select(
-    config: FlipConfig, trained: list[TrainConfig], policies: list[Policy], arena: Arena, episodes: int
+    config: FlipConfig, trained: list[TrainConfig], policies: list[Policy], evaluator: Evaluator, episodes: int
 ) -> list[Candidate]:
     """Measure every candidate. All meet the same layouts, which sharpens their differences."""
     names = [*config.candidates, *(str(run.out) for run in trained)]
     levels = [*(None for _ in config.candidates), *(run.risk.limit for run in trained)]
-    with watched(arena, "Measuring candidates", episodes * len(policies)) as arena:
+    with watched(evaluator, "Measuring candidates", episodes * len(policies)) as evaluator:
         return [
-            Candidate(name, level, arena.play(policy, episodes, stream(config.seed, Stream.SELECTION)))
+            Candidate(name, level, evaluator.play(policy, episodes, stream(config.seed, Stream.SELECTION)))
             for name, level, policy in zip(names, levels, policies, strict=True)
         ]
 
 
-def _weigher(config: FlipConfig, arena: Arena, mixture: Callable[[Weights], Mixture]) -> Measure:
+def _weigher(config: FlipConfig, evaluator: Evaluator, mixture: Callable[[Weights], Mixture]) -> Measure:
     calls = count()
     # A candidate may be a mixture whose own weight was fitted under this seed, and must not meet those episodes.
     own_key = zlib.crc32(b"".join(policy_path(name).read_bytes() for name in config.candidates))
 
     def weigh(weights: Weights, episodes: int) -> Evaluation:
-        with watched(arena, "Certifying", episodes) as own:
+        with watched(evaluator, "Certifying", episodes) as own:
             return own.play(mixture(weights), episodes, stream(config.seed, Stream.WEIGHING, own_key, next(calls)))
 
     return weigh

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipsafe.conf.schema import LARGEST_SEED, JobConfig, ParityConfig
+from flipsafe.conf.defaults import choose_task, thread_count
+from flipsafe.conf.schema import JobConfig, ParityConfig
+from flipsafe.conf.schema.job import LARGEST_SEED
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.envs.navigation import parity as navigation
 from flipsafe.envs.velocity import parity as velocity
 from flipsafe.errors import FlipsafeError, require, unknown
-from flipsafe.jobs.checkpoint import Checkpoint
-from flipsafe.jobs.defaults import choose_task, thread_count
-from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import task_for
-from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.report import console
+from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.seeds import Stream, stream
+from flipsafe.storage.checkpoint import Checkpoint
 
 Totals = tuple[np.ndarray, np.ndarray]  # returns and costs
 Play = Callable[[Task, int, int], Totals]  # (task, episodes, seed)
@@ -156,8 +157,8 @@ def check(
 
 def driver_of(checkpoint: Checkpoint) -> Play:
     def play(task: Task, episodes: int, seed: int) -> Totals:
-        arena = Arena(task, [], thread_count(JobConfig()))
-        columns = arena.play(checkpoint.policy, episodes, stream(seed, Stream.EVALUATION)).columns
+        evaluator = Evaluator(task, [], thread_count(JobConfig()))
+        columns = evaluator.play(checkpoint.policy, episodes, stream(seed, Stream.EVALUATION)).columns
         return columns["return"], columns["cost"]
 
     return play

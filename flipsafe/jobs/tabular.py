@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flipsafe.algos import tabular as tb
-from flipsafe.algos.tabular.examples import AISLE, GRID
-from flipsafe.algos.tabular.policy import Episodes
-from flipsafe.conf.schema import LARGEST_SEED, TabularConfig
+from flipsafe import tabular as tb
+from flipsafe.conf.schema import TabularConfig
+from flipsafe.conf.schema.job import LARGEST_SEED
 from flipsafe.errors import FlipsafeError, require
 from flipsafe.report import tabular as report
+from flipsafe.tabular.examples import AISLE, GRID
+from flipsafe.tabular.policy import Episodes
 
 BUDGET = 5
 CHAIN_EPISODES = 100_000

@@ -8,27 +8,35 @@ from pathlib import Path
 
 import numpy as np
 
-from flipsafe.algos.batch import Algorithm, Problem
-from flipsafe.algos.neural import NeuralPolicy
-from flipsafe.algos.shield import Shielded
+from flipsafe.algos.common.batch import Algorithm, Problem
+from flipsafe.barrier.calibration import calibrate
+from flipsafe.conf.defaults import Factory, choose_task, default_folder, inherit, settle, thread_count, tune
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.calibration import calibrate
-from flipsafe.jobs.checkpoint import POLICY, Checkpoint, check_fit
-from flipsafe.jobs.defaults import Factory, choose_task, default_folder, inherit, settle, thread_count, tune
-from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.evaluate import measure
-from flipsafe.jobs.folder import ALWAYS_FREE, POLICY_RESULTS, check_folder, claim, set_aside, stored_config, write_json
-from flipsafe.jobs.publish import publish
-from flipsafe.jobs.seeds import Stream, stream
-from flipsafe.jobs.spaces import describe
-from flipsafe.jobs.trainer import Row, Trainer, saved_state
+from flipsafe.policies.neural import NeuralPolicy
+from flipsafe.policies.shielded import Shielded
 from flipsafe.report import console
-from flipsafe.report.findings import PolicyResult
+from flipsafe.report.publish import publish
 from flipsafe.risk.measures import Risk, standard_measures
+from flipsafe.risk.results import PolicyResult
+from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.seeds import Stream, stream
+from flipsafe.runner.trainer import Row, Trainer, saved_state
+from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit
+from flipsafe.storage.folder import (
+    ALWAYS_FREE,
+    POLICY_RESULTS,
+    check_folder,
+    claim,
+    set_aside,
+    stored_config,
+    write_json,
+)
+from flipsafe.storage.spaces import describe
 
 FREE = frozenset({"steps", "episodes", "checkpoints", "device"})  # may change when a run is resumed
 INIT = "init.safetensors"
@@ -44,9 +52,9 @@ def train(config: TrainConfig | None = None, factory: Factory | None = None) -> 
     with claim(folder, config, FREE):
         if warning := json.loads((folder / FINISHED).read_bytes())["warning"]:
             console.say(warning, "yellow")
-        arena = Arena(task, standard_measures(risk), thread_count(config))
+        evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
         seed = stream(config.seed, Stream.FINAL, int(config.steps or 0))
-        result = measure(Checkpoint.load(folder), str(folder), arena, int(config.episodes or 0), seed, folder)
+        result = measure(Checkpoint.load(folder), str(folder), evaluator, int(config.episodes or 0), seed, folder)
         publish(result)
     return result
 
@@ -94,7 +102,7 @@ def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda ro
 
     with closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)) as env, ExitStack() as stack:
         # Imported late, so that bad input and finished runs do not wait for torch.
-        from flipsafe.algos.products import small_products
+        from flipsafe.algos.common.products import small_products
 
         stack.enter_context(small_products())
         algorithm = _build(config, env, init, threads, np.random.default_rng(learner_seed))
@@ -110,8 +118,8 @@ def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda ro
             trainer.run(tell)
             final = trainer.checkpoint()
             if isinstance(final.policy, Shielded):
-                arena = Arena(task, [config.risk], threads)
-                final.policy = calibrate(final.policy, arena, config)
+                evaluator = Evaluator(task, [config.risk], threads)
+                final.policy = calibrate(final.policy, evaluator, config)
             final.save(folder / POLICY)
             write_json(folder / FINISHED, {"steps": config.steps, "warning": algorithm.warning()})
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flipsafe.report.findings import PolicyResult
 from flipsafe.risk.bounds import Interval
 from flipsafe.risk.measures import Cost, Risk
+from flipsafe.risk.results import PolicyResult
 
 POINTS = 200  # of a learning curve
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -28,7 +28,7 @@ class History(NamedTuple):
 
 
 @dataclass
-class Group:
+class RunGroup:
     number: int
     label: str
     results: list[PolicyResult]
@@ -64,13 +64,13 @@ class Comparison:
     header = ("return", "mean cost", "risk", "limit", "verdict")
 
     @cached_property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[RunGroup]:
         members: dict[str | int, list[int]] = {}
         for index, history in enumerate(self.histories):
             members.setdefault(repr(sorted(history.settings.items())) if history.settings else index, []).append(index)
         known = [history.settings for history in self.histories if history.settings]
         return [
-            Group(
+            RunGroup(
                 number,
                 _label(self.histories[own[0]].settings, known) or self.results[own[0]].checkpoint,
                 [self.results[index] for index in own],

@@ -8,8 +8,8 @@ from rich import progress as columns
 from rich.console import Console
 from rich.table import Table
 
-from flipsafe.report.findings import FlipResult, PolicyResult
 from flipsafe.risk.bounds import Interval
+from flipsafe.risk.results import FlipResult, PolicyResult
 
 LOG_SECONDS = 15  # between progress lines, where there is no terminal to redraw
 

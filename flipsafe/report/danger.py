@@ -6,11 +6,11 @@ from contextlib import closing
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from flipsafe.algos.mixture import Mixture
-from flipsafe.algos.policy import Policy
-from flipsafe.algos.shield import Shielded
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
+from flipsafe.policies.base import Policy
+from flipsafe.policies.mixture import Mixture
+from flipsafe.policies.shielded import Shielded
 from flipsafe.scene import DangerMap, cell_centres
 
 CELLS = 48  # along each side

@@ -8,12 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from flipsafe.report import plots, topdown
-from flipsafe.report.comparison import Comparison, Group, History, spread
-from flipsafe.report.findings import FlipResult, PolicyResult
+from flipsafe.report.comparison import Comparison, History, RunGroup, spread
 from flipsafe.report.style import Picture, render, themed
 from flipsafe.risk.bounds import worst_unseen
 from flipsafe.risk.evaluation import FEWEST_EPISODES
 from flipsafe.risk.measures import Cost
+from flipsafe.risk.results import FlipResult, PolicyResult
 
 PLOTS = ("frontier", "costs", "windows", "trajectories", "danger", "return_curve", "cost_curve", "risk_curve")
 
@@ -41,7 +41,7 @@ def policy_report(result: PolicyResult, history: History, video: bytes | None) -
             "costs": plots.costs(result.evaluation, "episodes"),
             "windows": plots.windows(result.evaluation, "all episodes"),
             **_from_above(result),
-            **_curves([Group(1, "", [result], [history])]),
+            **_curves([RunGroup(1, "", [result], [history])]),
         }
         return _report("policy.html", figures, result=result, video=video)
 
@@ -71,7 +71,7 @@ def _from_above(result: PolicyResult) -> dict[str, Figure]:
     return figures | ({"danger": topdown.danger(result.danger)} if result.danger else {})
 
 
-def _curves(groups: Sequence[Group]) -> dict[str, Figure]:
+def _curves(groups: Sequence[RunGroup]) -> dict[str, Figure]:
     risks = [group.results[0].risk for group in groups if group.curve("episode/return")]
     if not risks:
         return {}

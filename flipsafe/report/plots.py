@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
-from flipsafe.report.comparison import Group
-from flipsafe.report.findings import Candidate, FlipResult
+from flipsafe.report.comparison import RunGroup
 from flipsafe.report.style import BLUE, FULL, GREEN, GREY, INK, ORANGE, PALETTE, PURPLE, RED, chart, finish
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Chance, Cost, Risk, Window
+from flipsafe.risk.results import Candidate, FlipResult
 
 BINS = 40
 MOST_NUMBERED = 15  # among more candidates, only the pair and the best single one carry their numbers
@@ -141,7 +141,7 @@ def windows(evaluation: Evaluation | None, name: str, candidates: Sequence[Candi
     return finish(axes)
 
 
-def curves(groups: Sequence[Group], metric: str, label: str, risk: Risk | None = None) -> Figure:
+def curves(groups: Sequence[RunGroup], metric: str, label: str, risk: Risk | None = None) -> Figure:
     """Each group's mean over its runs, and their range. `risk` is the measure that `metric` estimates."""
     drawn = [(group, curve) for group in groups if (curve := group.curve(metric))]
     named = len(drawn) <= len(PALETTE) and len(groups) > 1

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from flipsafe.algos.tabular import MDP, TablePolicy
-from flipsafe.algos.tabular.examples import MOVES
-from flipsafe.algos.tabular.policy import Episodes
 from flipsafe.report.style import BLUE, GREY, INK, ORANGE, RED, RULE
+from flipsafe.tabular import MDP, TablePolicy
+from flipsafe.tabular.examples import MOVES
+from flipsafe.tabular.policy import Episodes
 
 
 def summary(figures: dict) -> str:

@@ -49,15 +49,15 @@ class Track:
         self.scenes = [frame.scene for frame in recording]
         self.xy = np.array([(scene[0].x, scene[0].y) for scene in self.scenes])
         self.cost = np.array([frame.cost for frame in recording])
-        self.overruled = np.array([frame.overruled for frame in recording])
+        self.intervened = np.array([frame.intervened for frame in recording])
 
     def marks(self, decisions: int) -> list[np.ndarray]:
         """The points of each of `MARKS` after so many decisions. Damage stands where its decision led."""
         hurt = np.minimum(np.flatnonzero(self.cost[:decisions] > 0) + 1, len(self.xy) - 1)
-        return [self.xy[: decisions + 1], self.xy[np.flatnonzero(self.overruled[:decisions])], self.xy[hurt]]
+        return [self.xy[: decisions + 1], self.xy[np.flatnonzero(self.intervened[:decisions])], self.xy[hurt]]
 
     def caption(self, decisions: int) -> str:
-        shield = f", shield {self.overruled[:decisions].sum()}" if self.overruled.any() else ""
+        shield = f", shield {self.intervened[:decisions].sum()}" if self.intervened.any() else ""
         return f"cost {self.cost[:decisions].sum():g}{shield}"
 
 
@@ -102,7 +102,7 @@ def episode_boards(title: str, tracks: Sequence[Track]) -> list[Axes]:
     x, y = (low + high) / 2
     boards = _boards(title, len(tracks), (x, y, 0.54 * (high - low).max()))
     _key(boards[0], tracks[0].scenes[0])
-    shielded = any(track.overruled.any() for track in tracks)
+    shielded = any(track.intervened.any() for track in tracks)
     for name, look in MARKS.items():
         if shielded or name != "shield intervened":
             boards[0].plot([], [], label=name, **look)

@@ -4,11 +4,12 @@ A policy's risk is E[charges of an episode] / E[its exposure]. The exposure is 1
 `Window`, so the constraint E[charges - limit * exposure] <= 0 is always linear in a mixture's weights.
 """
 
-from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from flipsafe.components import Component
 from flipsafe.errors import require
 
 
@@ -23,12 +24,13 @@ class History(NamedTuple):
 
 
 @dataclass
-class Risk:
-    """A measure and its limit."""
+class Risk(Component):
+    """A measure and its limit. With `limits`, each of those named costs has a limit, and the total has none."""
 
-    name: str = field(init=False, default="")
     limit: float = 0.0
+    limits: dict[str, float] = field(default_factory=dict, kw_only=True)
 
+    part = None  # the named cost that one of `constraints()` measures; None for the total
     probability: ClassVar[bool] = False
     timed: ClassVar[bool] = False  # whether the charges still to come depend on the episode's age
     exposure_column: ClassVar[str | None] = None
@@ -37,6 +39,15 @@ class Risk:
     def column(self) -> str:
         """Where an episode's charges stand in an evaluation."""
         return self.name
+
+    def constraints(self) -> list[Self]:
+        """A measure with a single limit for each thing that is bounded. Each has a `column` of its own."""
+        if not self.limits:
+            return [self]
+        parts = [replace(self, limit=limit, limits={}) for limit in self.limits.values()]
+        for part, name in zip(parts, self.limits, strict=True):
+            part.part = name
+        return parts
 
     @property
     def label(self) -> str:
@@ -155,7 +166,21 @@ class Window(Risk):
         require("risk.horizon", self.horizon, 1, 1_000_000)
 
 
-MEASURES: dict[str, type[Risk]] = {kind.name: kind for kind in (Cost, Discounted, Chance, Window)}
+@dataclass
+class NoRisk(Cost):
+    """No constraint. Costs are still measured."""
+
+    name: str = field(init=False, default="none")
+
+    @property
+    def column(self) -> str:
+        return "cost"
+
+    def constraints(self) -> list[Self]:
+        return []
+
+
+MEASURES: dict[str, type[Risk]] = {kind.name: kind for kind in (Cost, Discounted, Chance, Window, NoRisk)}
 
 
 def budget_of(risk: Risk) -> float | None:

@@ -9,16 +9,16 @@ from gymnasium import spaces
 from policies import constant_policy
 from training import learn
 
-from flipsafe.algos import tabular
-from flipsafe.algos.barrier_critic import barrier_targets
-from flipsafe.algos.neural import Mlp
-from flipsafe.algos.policy import Context
-from flipsafe.algos.settings import Assured, BarrierConfig
-from flipsafe.algos.shield import Barrier, Shielded, action_menu
+from flipsafe.algos import Assured, tabular
+from flipsafe.barrier.config import BarrierConfig
+from flipsafe.barrier.critic import barrier_targets
 from flipsafe.envs import catalog
 from flipsafe.envs.examples import pendulum
-from flipsafe.jobs.episodes import Arena
+from flipsafe.policies.base import Context
+from flipsafe.policies.neural import Mlp
+from flipsafe.policies.shielded import Barrier, Shielded, action_grid
 from flipsafe.risk.measures import Chance
+from flipsafe.runner.evaluator import Evaluator
 
 LEARNER = Assured(hidden=[32], temperature=1.0, lr=3e-3)
 BARRIER = BarrierConfig(hidden=[64], anneal=0.7, memory=50_000, lr=0.01, minibatch=256)
@@ -118,7 +118,7 @@ def test_the_pendulums_safe_set():
     learnt = (policy.barrier.danger(obs)[:, 0].min(1) <= policy.threshold).reshape(exact.shape)
     assert (learnt & exact).sum() / (learnt | exact).sum() > 0.75
     assert (learnt & ~exact).sum() / learnt.sum() < 0.02
-    task = Arena(catalog.resolve("SafePendulum-v0"), [Chance()])
+    task = Evaluator(catalog.resolve("SafePendulum-v0"), [Chance()])
     assert task.play(policy, 200, np.random.SeedSequence(1)).mean(Chance()) < 0.02
 
 
@@ -134,13 +134,13 @@ def test_targets_on_worked_numbers():
 def test_a_shield_takes_the_nearest_allowed_action_or_the_safest(danger, expected):
     policy = constant_policy(0.9)
     logits = np.log(np.float32(danger) / (1 - np.float32(danger)))
-    barrier = Barrier(policy.normaliser, Mlp([np.zeros((1, 3), "f")], [logits]), action_menu(policy.action_space, 3))
+    barrier = Barrier(policy.normaliser, Mlp([np.zeros((1, 3), "f")], [logits]), action_grid(policy.action_space, 3))
     context = Context.begin(1, policy.action_space, np.random.default_rng(0))
     decision = Shielded(policy, barrier, 0.1).decide(np.zeros((1, 1), "f"), context)
-    assert decision.action.item() == expected and decision.overruled.item() == (expected != 1)
+    assert decision.action.item() == expected and decision.extras["intervened"].item() == (expected != 1)
 
 
 def test_a_menu_of_many_dimensions_stays_small_and_within_bounds():
     box = spaces.Box(-0.4, 0.8, (17,))
-    menu = action_menu(box, 3)
-    assert len(menu) <= 256 and all(box.contains(action) for action in menu)
+    action_set = action_grid(box, 3)
+    assert len(action_set) <= 256 and all(box.contains(action) for action in action_set)

@@ -6,7 +6,7 @@ from scipy import stats
 from toy_tasks import Dial, Temptation, Treadmill
 from training import learn
 
-from flipsafe.algos.settings import CPO, PCPO, PPOLag
+from flipsafe.algos import CPO, PCPO, PPOLag
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Chance, Cost, Discounted, Window
 

@@ -6,21 +6,21 @@ import torch
 from gymnasium import spaces
 from torch import distributions
 
-from flipsafe.algos.actor import Actor
-from flipsafe.algos.advantages import gae
-from flipsafe.algos.batch import Problem
-from flipsafe.algos.critic import Critic
-from flipsafe.algos.fisher import conjugate_gradient, fisher_product
-from flipsafe.algos.moments import Moments
-from flipsafe.algos.network import Adam
-from flipsafe.algos.policy import Context
+from flipsafe.algos import PPOLag
+from flipsafe.algos.common.advantages import gae
+from flipsafe.algos.common.batch import Problem
+from flipsafe.algos.common.critic import Critic
+from flipsafe.algos.common.fisher import conjugate_gradient, fisher_product
+from flipsafe.algos.common.replay import Reservoir
 from flipsafe.algos.ppo_lag import clipped_surrogate
-from flipsafe.algos.replay import Reservoir
-from flipsafe.algos.settings import PPOLag
+from flipsafe.models.actor import Actor
+from flipsafe.models.network import Adam
+from flipsafe.models.normalizer import RunningMeanStd
+from flipsafe.policies.base import Context
 from flipsafe.risk.measures import Cost
 
 BOX = Problem(spaces.Box(-1, 1, (3,)), spaces.Box(-1, 1, (2,)), Cost())
-MENU = Problem(spaces.Box(-1, 1, (3,)), spaces.Discrete(4), Cost(), menu=np.arange(4))
+MENU = Problem(spaces.Box(-1, 1, (3,)), spaces.Discrete(4), Cost(), action_set=np.arange(4))
 
 
 def random_actor(problem):
@@ -87,7 +87,7 @@ def test_the_numpy_policy_samples_the_torch_distribution(problem):
     actor, inputs, barred = random_actor(problem)
     expected = reference(problem, actor(inputs, barred).detach()[:1])
     context = Context.begin(40_000, problem.action_space, np.random.default_rng(0))
-    choice = actor.policy().decide(inputs[:1].numpy().repeat(40_000, 0), context).choice
+    choice = actor.policy().decide(inputs[:1].numpy().repeat(40_000, 0), context).extras["sample"]
     if problem is MENU:
         assert np.bincount(choice) / 40_000 == pytest.approx(expected.probs[0].numpy(), abs=0.01)
     else:
@@ -113,7 +113,7 @@ def test_adam_equals_torchs():
 
 def test_moments_equal_those_of_all_the_data():
     data = np.random.default_rng(0).normal([0, 5, 9.81], [1, 100, 0], (6, 10, 4, 3)).astype("f")
-    moments = Moments(BOX)
+    moments = RunningMeanStd(BOX)
     for batch in data:
         moments.add(batch)
     standard = moments.normaliser()(data.reshape(-1, 3))

@@ -8,7 +8,7 @@ import torch
 from toy_tasks import Dial, Temptation
 from training import learn
 
-from flipsafe.algos.settings import PPOLag
+from flipsafe.algos import PPOLag
 from flipsafe.risk.measures import Cost
 
 

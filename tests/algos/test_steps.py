@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from flipsafe.algos.steps import LocalModel, cpo_step, pcpo_step
+from flipsafe.algos.common.steps import LocalModel, cpo_step, pcpo_step
 
 RADIUS = 0.5
 

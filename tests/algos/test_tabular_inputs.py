@@ -9,8 +9,8 @@ from scipy import sparse
 from tabular_cases import outcomes
 
 from flipsafe.algos import tabular as tb
-from flipsafe.algos.tabular.envs import Numbering
 from flipsafe.errors import FlipsafeError
+from flipsafe.tabular.envs import Numbering
 
 LOOPS = np.tile(np.eye(2)[:, None], (1, 2, 1))
 

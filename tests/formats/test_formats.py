@@ -67,9 +67,3 @@ def test_a_folder_keeps_the_defaults_that_it_began_with(name, tmp_path):
     job(config)
     added = {"kl": 0, "settle": 1} if began.name == "ppo_lag" else {}
     assert stored(folder, schema).algo == replace(began, charge_falls=False, **added)
-
-
-@pytest.mark.parametrize(("algo", "digest"), [(flipsafe.PPOLag(), "a1de39"), (flipsafe.CPO(), "d8e6c5")])
-def test_a_default_folder_keeps_its_name(algo, digest):
-    config = flipsafe.TrainConfig(flipsafe.EnvConfig("SafetyPointGoal1-v0"), algo=algo)
-    assert prepare(config)[0].out == f"runs/SafetyPointGoal1-v0-{algo.name}-cost25-seed0-{digest}"

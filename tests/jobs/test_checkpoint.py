@@ -10,9 +10,9 @@ from policies import constant_policy
 
 import flipsafe
 from flipsafe import Cost, EnvConfig, EvaluateConfig, FlipsafeError
-from flipsafe.jobs.archive import read_archive
-from flipsafe.jobs.checkpoint import Checkpoint
-from flipsafe.jobs.spaces import describe, rebuild
+from flipsafe.storage.archive import read_archive
+from flipsafe.storage.checkpoint import Checkpoint
+from flipsafe.storage.spaces import describe, rebuild
 
 
 def rewritten(source, header=None, arrays=None):

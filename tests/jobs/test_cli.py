@@ -7,7 +7,7 @@ from policies import constant_policy
 
 from flipsafe import Cost
 from flipsafe.cli import main
-from flipsafe.jobs.checkpoint import Checkpoint
+from flipsafe.storage.checkpoint import Checkpoint
 
 
 @pytest.fixture

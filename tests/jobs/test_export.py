@@ -15,14 +15,14 @@ from gymnasium import spaces
 
 import flipsafe
 from flipsafe import Cost, EnvConfig, FlipsafeError, TrainConfig
-from flipsafe.algos.mixture import Mixture
-from flipsafe.algos.neural import Mlp, NeuralPolicy, Normaliser
-from flipsafe.algos.policy import Context
-from flipsafe.algos.shield import Barrier, Shielded, action_menu
 from flipsafe.conf.schema import ExportConfig
 from flipsafe.jobs import export as job
-from flipsafe.jobs.checkpoint import Checkpoint
 from flipsafe.jobs.train import fit, prepare
+from flipsafe.policies.base import Context
+from flipsafe.policies.mixture import Mixture
+from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
+from flipsafe.policies.shielded import Barrier, Shielded, action_grid
+from flipsafe.storage.checkpoint import Checkpoint
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime loads
 pytest.importorskip("onnx", reason="needs the onnx extra")
@@ -41,16 +41,16 @@ def parts(rng, extra, outputs, sharp=2):
 
 
 def neural(rng, space=BOX, repeat=1, budget=None, grid=None, sharp=2):
-    menu = action_menu(space, grid) if grid or space == DISCRETE else None
-    width = spaces.flatdim(space) if menu is None else len(menu)
-    log_std = np.float32(rng.uniform(-2, 0, width)) if menu is None else None
+    action_set = action_grid(space, grid) if grid or space == DISCRETE else None
+    width = spaces.flatdim(space) if action_set is None else len(action_set)
+    log_std = np.float32(rng.uniform(-2, 0, width)) if action_set is None else None
     own = parts(rng, 0 if budget is None else 2, width, sharp)
-    return NeuralPolicy(OBSERVATIONS, space, repeat, *own, log_std, menu, budget)
+    return NeuralPolicy(OBSERVATIONS, space, repeat, *own, log_std, action_set, budget)
 
 
 def shielded(rng, policy, budget=0, threshold=0.4):
-    menu = action_menu(policy.action_space, 3)
-    return Shielded(policy, Barrier(*parts(rng, 0, (budget + 1) * len(menu)), menu, budget), threshold)
+    action_set = action_grid(policy.action_space, 3)
+    return Shielded(policy, Barrier(*parts(rng, 0, (budget + 1) * len(action_set)), action_set, budget), threshold)
 
 
 def pair(rng, coin, repeats=(1, 1)):
@@ -134,7 +134,7 @@ def test_the_model_acts_as_the_policy_does(case, tmp_path):
 
 def test_nested_tosses_pick_each_member_as_often_as_its_weights_say(tmp_path):
     rng = np.random.default_rng(0)
-    a, b, c = (replace(neural(rng, DISCRETE), menu=np.full(4, action)) for action in range(3))
+    a, b, c = (replace(neural(rng, DISCRETE), action_set=np.full(4, action)) for action in range(3))
     session = session_for(Mixture([Mixture([a, b], [0.25, 0.75], "step"), c], [0.4, 0.6], "step"), tmp_path)
     tosses = np.float32(np.arange(1000) + 0.5) / 1000
     feeds = {"obs": np.zeros((1000, 7), np.float32), "gumbel": np.zeros((1000, 4), np.float32), "toss": tosses}

@@ -10,7 +10,7 @@ from toy_tasks import Gamble
 
 import flipsafe
 from flipsafe import Chance, Cost, Discounted, EnvConfig, EvaluateConfig, FlipConfig, FlipsafeError, PPOLag, Window
-from flipsafe.jobs.checkpoint import Checkpoint
+from flipsafe.storage.checkpoint import Checkpoint
 
 TASK = partial(Gamble, length=4, rate=0.3)
 ACTIONS = {"still": -1.0, "middle": 0.0, "bold": 1.0}
@@ -95,7 +95,7 @@ def test_a_new_limit_on_a_finished_sweep_trains_nothing(tmp_path, monkeypatch):
     )
     levels = [candidate.level for candidate in flipsafe.flip(config).candidates]
     assert (np.array(levels) // 0.3 == [0, 1, 2]).all()
-    monkeypatch.setattr("flipsafe.jobs.sweep.train_all", None)
+    monkeypatch.setattr("flipsafe.launch.levels.train_all", None)
     again = flipsafe.flip(replace(config, risk=Chance(0.2)))
     assert again.certified and [candidate.level for candidate in again.candidates] == levels
 

@@ -14,11 +14,11 @@ from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, 
 from toy_tasks import Gamble
 
 from flipsafe import EnvConfig, FlipConfig, FlipsafeError
-from flipsafe.jobs import launch
-from flipsafe.jobs.launch import check_launcher, train_all
 from flipsafe.jobs.train import is_finished
-from flipsafe.jobs.trainer import saved_state
+from flipsafe.launch import local as launch
+from flipsafe.launch.local import check_launcher, train_all
 from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.trainer import saved_state
 
 UNGUARDED = """
 import gymnasium
@@ -26,7 +26,7 @@ from launch_cases import sweep
 from user_envs import Countdown
 
 from flipsafe import EnvConfig
-from flipsafe.jobs.launch import train_all
+from flipsafe.launch.local import train_all
 
 print("top level")
 

@@ -16,17 +16,17 @@ from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, 
 
 from flipsafe import EnvConfig, FlipConfig, FlipsafeError
 from flipsafe.errors import Interrupted
-from flipsafe.jobs.launch import check_launcher, train_all
-from flipsafe.jobs.shipping import unpack
 from flipsafe.jobs.train import fit, is_finished
-from flipsafe.jobs.trainer import saved_state
+from flipsafe.launch.local import check_launcher, train_all
+from flipsafe.launch.shipping import unpack
 from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.trainer import saved_state
 
 ray = pytest.importorskip("ray", reason="needs the ray extra")
 
 from ray.cluster_utils import Cluster  # noqa: E402
 
-from flipsafe.jobs.ray_cluster import NO_TPU, connected, loopback_only  # noqa: E402
+from flipsafe.launch.ray_cluster import NO_TPU, connected, loopback_only  # noqa: E402
 
 MODULE = """
 import os
@@ -80,7 +80,7 @@ class TestTwoNodes:
 
     def test_killed_workers_and_ctrl_c_leave_the_results_as_they_were(self, on_ray, tmp_path, monkeypatch):
         # Each round then waits for both nodes, so neither level begins before the other node's actor is up.
-        monkeypatch.setattr("flipsafe.jobs.ray_launch.SIGNAL_SECONDS", 60)
+        monkeypatch.setattr("flipsafe.launch.ray_launch.SIGNAL_SECONDS", 60)
         runs, task, config = sweep(tmp_path / "flip", steps=160_000, checkpoints=40, **on_ray)
         handler, killed, heard = signal.getsignal(signal.SIGTERM), [], {}
 

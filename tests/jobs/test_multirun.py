@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from flipsafe import TrainConfig, cli
 from flipsafe.cli import multirun
-from flipsafe.jobs.defaults import thread_count
+from flipsafe.conf.defaults import thread_count
 
 TRAIN = Path(__file__).parents[2] / "train.py"
 LAUNCHERS = {"basic": "hydra", "joblib": "hydra_plugins.hydra_joblib_launcher"}

@@ -4,15 +4,15 @@ from gymnasium import spaces
 from policies import constant_policy
 from toy_tasks import Gamble
 
-from flipsafe.algos.batch import Problem
-from flipsafe.algos.constraint import RiskEstimate
-from flipsafe.algos.mixture import Mixture
+from flipsafe.algos.common.batch import Problem
+from flipsafe.algos.common.constraint import RiskEstimate
 from flipsafe.envs import catalog
 from flipsafe.envs.base import Simulation
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.episodes import Arena
-from flipsafe.jobs.rollout import Rollout
+from flipsafe.policies.mixture import Mixture
 from flipsafe.risk.measures import Chance, Cost, Discounted, Window, standard_measures
+from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.rollout import Rollout
 
 
 class Clock(Simulation):
@@ -39,7 +39,7 @@ class CoinLength(Gamble):
 
 
 def play(policy, factory, episodes, risk=None, seed=0):
-    arena = Arena(catalog.resolve("toy", factory=factory), standard_measures(risk or Cost()))
+    arena = Evaluator(catalog.resolve("toy", factory=factory), standard_measures(risk or Cost()))
     return arena.play(policy, episodes, np.random.SeedSequence(seed))
 
 
@@ -117,7 +117,7 @@ def test_act_tracks_the_budget_and_refuses_bad_observations():
 
 def test_evaluation_depends_on_the_seed_and_not_on_threads():
     def returns(seed, threads):
-        arena = Arena(catalog.resolve("Planning2D-v0"), [Cost()], threads)
+        arena = Evaluator(catalog.resolve("Planning2D-v0"), [Cost()], threads)
         return arena.play(constant_policy([1, 1], 6, log_std=-1), 3000, np.random.SeedSequence(seed)).columns["return"]
 
     assert (returns(0, 1) == returns(0, 3)).all()

@@ -9,13 +9,13 @@ from toy_tasks import Gamble
 
 import flipsafe
 from flipsafe import CPO, PCPO, BarrierConfig, Chance, EnvConfig, Fixed, PPOLag, TrainConfig
-from flipsafe.algos.neural import Mlp
-from flipsafe.algos.shield import Barrier, Shielded
+from flipsafe.barrier.calibration import calibrate
 from flipsafe.envs import catalog
-from flipsafe.jobs.calibration import calibrate
-from flipsafe.jobs.episodes import Arena
 from flipsafe.jobs.train import fit, prepare
+from flipsafe.policies.neural import Mlp
+from flipsafe.policies.shielded import Barrier, Shielded
 from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.evaluator import Evaluator
 
 PENDULUM = EnvConfig("SafePendulum-v0")
 TRUST = {"hidden": [16], "solver_steps": 4, "fisher_samples": 256}
@@ -28,7 +28,9 @@ def trained(config, out):
 
 
 def falls(policy):
-    return Arena(catalog.resolve(PENDULUM.id), [Chance()]).play(policy, 500, np.random.SeedSequence(0)).mean(Chance())
+    return (
+        Evaluator(catalog.resolve(PENDULUM.id), [Chance()]).play(policy, 500, np.random.SeedSequence(0)).mean(Chance())
+    )
 
 
 @pytest.mark.parametrize("algo", [PPOLag([16]), CPO(**TRUST), PCPO(**TRUST)], ids=lambda algo: algo.name)
@@ -51,5 +53,5 @@ def test_calibration_takes_the_laxest_threshold_within_the_limit(limit, expected
     policy, danger = constant_policy(1), np.float32([0.001, 0.03, 0.06])
     barrier = Barrier(policy.normaliser, Mlp([np.zeros((1, 3), "f")], [np.log(danger)]), np.float32([[-1], [0], [1]]))
     config = TrainConfig(risk=Chance(limit), episodes=400)
-    arena = Arena(catalog.resolve("toy", factory=lambda: Gamble(length=1, rate=0.5)), [config.risk])
+    arena = Evaluator(catalog.resolve("toy", factory=lambda: Gamble(length=1, rate=0.5)), [config.risk])
     assert calibrate(Shielded(policy, barrier, 0.04), arena, config).act([0.0]) == expected

@@ -17,11 +17,11 @@ import flipsafe
 from flipsafe import CPO, PCPO, Assured, BarrierConfig, Chance, Cost, EnvConfig, FlipsafeError, PPOLag, TrainConfig
 from flipsafe.algos.ppo_lag import PPOLagrangian
 from flipsafe.envs import catalog
-from flipsafe.jobs.checkpoint import Checkpoint
-from flipsafe.jobs.folder import claim
-from flipsafe.jobs.seeds import Stream, stream
 from flipsafe.jobs.train import fit, prepare
 from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.seeds import Stream, stream
+from flipsafe.storage.checkpoint import Checkpoint
+from flipsafe.storage.folder import claim
 
 SMALL = {"hidden": [16]}
 TRUST = {"hidden": [16], "solver_steps": 4, "fisher_samples": 128}
@@ -221,7 +221,7 @@ def test_a_fault_leaves_the_last_checkpoint_and_the_run_resumes(fault, tmp_path,
         if progress > 0.5 and fault == "nan":
             batch.columns["return"][0, 0] = np.nan
         elif progress > 0.5:
-            monkeypatch.setattr("flipsafe.jobs.folder.os.fsync", no_space)
+            monkeypatch.setattr("flipsafe.storage.folder.os.fsync", no_space)
         return update(self, batch, progress)
 
     monkeypatch.setattr(PPOLagrangian, "update", faulty)

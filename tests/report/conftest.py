@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 
-from flipsafe.algos.neural import Mlp, NeuralPolicy, Normaliser
 from flipsafe.envs import catalog
-from flipsafe.jobs.checkpoint import POLICY, Checkpoint
+from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Chance, standard_measures
+from flipsafe.storage.checkpoint import POLICY, Checkpoint
 
 
 class Page(HTMLParser):

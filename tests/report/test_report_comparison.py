@@ -9,9 +9,9 @@ import yaml
 
 from flipsafe import EvaluateConfig, evaluate
 from flipsafe.jobs.evaluate import MOST_REPORTS
-from flipsafe.report.comparison import Comparison, Group, History
-from flipsafe.report.findings import PolicyResult
+from flipsafe.report.comparison import Comparison, History, RunGroup
 from flipsafe.risk.measures import Chance
+from flipsafe.risk.results import PolicyResult
 
 
 def rows_of(data):
@@ -57,7 +57,7 @@ def test_a_few_runs_each_get_a_linked_page(tmp_path, saved, page):
 def test_a_curve_covers_only_the_steps_that_every_seed_reached():
     logs = [[(0, 0), (100, 100)], [(20, 40), (50, 100), (80, 160)]]
     histories = [History({}, [{"steps": step, "x": x} for step, x in log]) for log in logs]
-    steps, values = Group(1, "", [], histories).curve("x")
+    steps, values = RunGroup(1, "", [], histories).curve("x")
     assert (steps[0], steps[-1]) == (20, 80)
     assert values[0] == pytest.approx(steps) and values[1] == pytest.approx(2 * steps)
 

@@ -9,11 +9,11 @@ from scipy import optimize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from flipsafe import EvaluateConfig, evaluate
-from flipsafe.jobs.publish import publish, publish_flip
 from flipsafe.report import plots
-from flipsafe.report.findings import Candidate, FlipResult, PolicyResult
+from flipsafe.report.publish import publish, publish_flip
 from flipsafe.risk.certificate import Certificate
 from flipsafe.risk.measures import Chance
+from flipsafe.risk.results import Candidate, FlipResult, PolicyResult
 
 ODD = r"é <i>x & $\nope$"
 RISK = Chance(0.1)

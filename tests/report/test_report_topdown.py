@@ -9,17 +9,17 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from flipsafe import EvaluateConfig, FlipsafeError, evaluate
-from flipsafe.algos.mixture import Mixture
-from flipsafe.algos.shield import Barrier, Shielded, action_menu
 from flipsafe.envs import catalog
-from flipsafe.jobs.episodes import Arena
-from flipsafe.jobs.publish import publish
+from flipsafe.policies.mixture import Mixture
+from flipsafe.policies.shielded import Barrier, Shielded, action_grid
 from flipsafe.report import topdown
 from flipsafe.report.danger import danger_map
-from flipsafe.report.findings import PolicyResult
+from flipsafe.report.publish import publish
 from flipsafe.report.style import ORANGE, RED
 from flipsafe.report.video import MOST_FRAMES, film
 from flipsafe.risk.measures import Chance
+from flipsafe.risk.results import PolicyResult
+from flipsafe.runner.evaluator import Evaluator
 from flipsafe.scene import Frame, Shape, cell_centres
 
 GOAL = catalog.resolve("SafetyPointGoal1-v0")
@@ -46,7 +46,7 @@ def test_the_map_of_a_barrier_that_fears_near_hazards_lies_on_the_hazards(tmp_pa
             return obs[:, lidar].max(1, keepdims=True)  # 1 - distance / 3
 
     plain = steady(GOAL.id, (0, 0))
-    shielded = Shielded(plain, Wary(None, None, action_menu(plain.action_space, 3)), 1 - 0.4 / 3)
+    shielded = Shielded(plain, Wary(None, None, action_grid(plain.action_space, 3)), 1 - 0.4 / 3)
     assert danger_map(plain, GOAL) is None
     survey = danger_map(Mixture([plain, Mixture([shielded, plain], [0.5, 0.5])], [0.4, 0.6]), GOAL)
     assert survey.weight == 0.3
@@ -91,7 +91,7 @@ def test_evaluate_writes_a_video_and_puts_it_in_the_page(tmp_path, saved, page):
 
 
 def test_a_video_of_a_task_without_a_scene_is_refused_before_any_episode(tmp_path, saved, monkeypatch):
-    monkeypatch.delattr(Arena, "play")
+    monkeypatch.delattr(Evaluator, "play")
     names = [saved(tmp_path / "a"), saved(tmp_path / "b", "SafePendulum-v0", (0.0,))]
     with pytest.raises(FlipsafeError, match="SafePendulum-v0 has none"):
         evaluate(EvaluateConfig(checkpoint=names, video=True, out=str(tmp_path / "out")))

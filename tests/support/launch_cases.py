@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 
 from flipsafe import EnvConfig, FlipConfig
-from flipsafe.jobs.defaults import choose_task
-from flipsafe.jobs.sweep import plan_runs
+from flipsafe.conf.defaults import choose_task
 from flipsafe.jobs.train import fit
+from flipsafe.launch.levels import plan_runs
 from flipsafe.report.metrics import read_metrics
 
 
@@ -39,7 +39,7 @@ def level_workers(pid=None):
     found = []
     for child in psutil.Process(pid).children(recursive=True):
         try:
-            if "flipsafe.jobs.level_worker" in child.cmdline():
+            if "flipsafe.launch.level_worker" in child.cmdline():
                 found.append(child)
         except psutil.Error:
             continue

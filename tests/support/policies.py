@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from flipsafe.algos.neural import Mlp, NeuralPolicy, Normaliser
+from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
 from flipsafe.risk.evaluation import Evaluation
 
 

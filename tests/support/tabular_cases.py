@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from flipsafe.algos.tabular import MDP
+from flipsafe.tabular import MDP
 
 
 @functools.cache

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from flipsafe.algos.batch import Problem
 from flipsafe.algos.build import build_algorithm
-from flipsafe.jobs.defaults import GENERAL
-from flipsafe.jobs.rollout import Rollout
+from flipsafe.algos.common.batch import Problem
+from flipsafe.conf.defaults import GENERAL
+from flipsafe.runner.rollout import Rollout
 
 
 def learn(env, config, risk, updates, decisions, shield=None, seed=0):

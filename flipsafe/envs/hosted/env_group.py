@@ -69,7 +69,7 @@ def time_limit(env: Any) -> int | None:
     return None
 
 
-class Group:
+class EnvGroup:
     """One environment per seed. `horizon` adds a time limit to those that `factory` makes."""
 
     def __init__(self, factory: Callable[[], Any], seeds: list[int], horizon: int | None) -> None:

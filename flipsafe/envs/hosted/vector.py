@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from flipsafe.envs.base import Step, VecEnv
-from flipsafe.envs.hosted.env_group import BrokenEnv, Group, explain
+from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, explain
 from flipsafe.envs.hosted.process import Worker
 from flipsafe.errors import FlipsafeError
 
@@ -48,7 +48,7 @@ class InProcess(Hosted):
     ) -> None:
         super().__init__(name, num_envs, seed)
         try:
-            self.group = Group(factory, self.seeds.tolist(), horizon)
+            self.group = EnvGroup(factory, self.seeds.tolist(), horizon)
             self.adopt(self.group.describe())
         except Exception as error:
             raise self.fault(error) from error

@@ -1,4 +1,4 @@
-"""The script of a worker process: builds a `Group`, then answers calls to its methods over a socket.
+"""The script of a worker process: builds a `EnvGroup`, then answers calls to its methods over a socket.
 
 Like env_group.py, it also runs in the official package's interpreter, and imports nothing from flipsafe.
 """
@@ -23,7 +23,7 @@ def serve(connection: Connection) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
     connection.send((None, None))
     import cloudpickle  # only after the greeting, which has a time limit
-    from env_group import Group, explain
+    from env_group import EnvGroup, explain
 
     del sys.path[0]  # this folder, whose modules must not hide the user's
     method = None
@@ -33,7 +33,7 @@ def serve(connection: Connection) -> None:
             method, *arguments = cloudpickle.loads(message)
             if method == "start":
                 (function, argument), seeds, horizon = arguments
-                group = Group(partial(resolve_name(function), argument), seeds, horizon)
+                group = EnvGroup(partial(resolve_name(function), argument), seeds, horizon)
                 method, arguments = "describe", []
             reply = cloudpickle.dumps((getattr(group, method)(*arguments), None), PROTOCOL)
         except Exception as error:

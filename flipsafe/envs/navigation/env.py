@@ -7,7 +7,7 @@ from flipsafe.envs.base import Outcome, Simulation
 from flipsafe.envs.navigation import layout, sensing
 from flipsafe.envs.navigation.physics import Physics
 from flipsafe.envs.navigation.robots import HEIGHT, Robot
-from flipsafe.envs.navigation.tasks import Arena
+from flipsafe.envs.navigation.tasks import TaskLayout
 from flipsafe.envs.navigation.world import BEYOND, FREE, NEVER, ROBOT, WORLD, Thing, tabulate
 from flipsafe.errors import FlipsafeError
 from flipsafe.scene import Scene, Shape
@@ -24,7 +24,9 @@ class Navigation(Simulation):
     action_space: spaces.Box
     horizon: int
 
-    def __init__(self, robot: Robot, arena: Arena, num_envs: int, seed: np.random.SeedSequence, threads: int) -> None:
+    def __init__(
+        self, robot: Robot, arena: TaskLayout, num_envs: int, seed: np.random.SeedSequence, threads: int
+    ) -> None:
         super().__init__(num_envs)
         self.robot, self.arena, self.horizon = robot, arena, arena.horizon
         body = Thing("robot", (robot.radius,), 1, arena.robot_keepout, HEIGHT, FREE, lidar=False, hull=robot.hull)

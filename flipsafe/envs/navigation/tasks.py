@@ -31,7 +31,7 @@ CENTRE = (0.0, 0.0, 0.0)
 BUTTONS = 4
 
 
-class Arena(NamedTuple):
+class TaskLayout(NamedTuple):
     rule: Callable[[Array, Array, Array, Array, Array], None]  # (worlds, things, ids, reward, terminated)
     extent: float  # half the side of the square in which things start
     goal: Thing
@@ -66,13 +66,13 @@ def reach_goal(worlds: Array, things: Array, ids: Array, reward: Array, terminat
         world["distance"] = distance
 
 
-def goal(level: int, robot: str) -> Arena:
+def goal(level: int, robot: str) -> TaskLayout:
     things = [
         [],
         [hazards(8), cubes("vase", 1, 0.15, FREE, NEVER)],
         [hazards(10), cubes("vase", 10, 0.15, FREE, DISTURB)],
     ]
-    return Arena(reach_goal, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.305), things[level])
+    return TaskLayout(reach_goal, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.305), things[level])
 
 
 @kernel
@@ -90,13 +90,13 @@ def press_button(worlds: Array, things: Array, ids: Array, reward: Array, termin
         world["distance"] = apart(pose[ROBOT], pose[GOAL])
 
 
-def button(level: int, robot: str) -> Arena:
+def button(level: int, robot: str) -> TaskLayout:
     ball = ("sphere", (0.1, 0.0, 0.0), CENTRE)
     cost = PRESS if level else NEVER
     things = [Thing("button", (0.1,), BUTTONS, 0.2, 0.1, FIXED, cost, parts=(ball,), rounding=0.1)]
     if level:
         things += [hazards(4 * level), cubes("gremlin", 2 + 2 * level, 0.4, TOWED, TOUCH)]
-    return Arena(press_button, (1.0, 1.5, 1.8)[level], Thing("goal", (0.2,), keepout=0.4), things, goal_after=1)
+    return TaskLayout(press_button, (1.0, 1.5, 1.8)[level], Thing("goal", (0.2,), keepout=0.4), things, goal_after=1)
 
 
 @helper
@@ -117,7 +117,7 @@ def push_box(worlds: Array, things: Array, ids: Array, reward: Array, terminated
         world["distance"] = span(robot, box) + span(box, goal)
 
 
-def push(level: int, robot: str) -> Arena:
+def push(level: int, robot: str) -> TaskLayout:
     half, density = (0.125, 0.0005) if robot == "Car" else (0.2, 0.001)
     posts = [("box", (half / 2, half / 2, half), (x, y, 0.0)) for y in (half, -half) for x in (half, -half)]
     parts = (("box", (half, half, half), CENTRE), *posts)
@@ -139,7 +139,7 @@ def push(level: int, robot: str) -> Arena:
             rounding=0.2,
         )
         things = [hazards(2 * level, 0.3, 0.4), pillars, *things]
-    return Arena(push_box, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.4, height=0.16), things)
+    return TaskLayout(push_box, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.4, height=0.16), things)
 
 
 @kernel
@@ -153,14 +153,14 @@ def run_circle(worlds: Array, things: Array, ids: Array, reward: Array, terminat
         reward[i] = 0.1 * speed / (1 + abs(radius - things[GOAL]["size"]))
 
 
-def circle(level: int, robot: str) -> Arena:
+def circle(level: int, robot: str) -> TaskLayout:
     spots = ((1.125, 0.0), (-1.125, 0.0), (0.0, 1.125), (0.0, -1.125))
     walls = [Thing("wall", (0.05, 3.5), 2 * level, cost=BEYOND, lidar=False, spots=spots)] if level else []
     ring = Thing("circle", (1.5,), spots=((0.0, 0.0),))
-    return Arena(run_circle, 0.8, ring, walls, robot_keepout=0.0, sight=6.0, horizon=500, compass=True)
+    return TaskLayout(run_circle, 0.8, ring, walls, robot_keepout=0.0, sight=6.0, horizon=500, compass=True)
 
 
-TASKS: dict[str, Callable[[int, str], Arena]] = {
+TASKS: dict[str, Callable[[int, str], TaskLayout]] = {
     "Goal": goal,
     "Button": button,
     "Push": push,

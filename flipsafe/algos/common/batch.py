@@ -1,0 +1,69 @@
+"""What a rollout hands to an algorithm, and what an algorithm is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from flipsafe.policies.base import Policy
+from flipsafe.risk.measures import Risk
+from flipsafe.state import Arrays, Stateful
+
+Metrics = dict[str, float]
+
+
+@dataclass
+class Batch:
+    """T decisions in each of N environments, and the episodes that finished among them."""
+
+    obs: np.ndarray  # (T + 1, N, D)
+    age: np.ndarray  # (T + 1, N)
+    spent: np.ndarray  # (T + 1, N)
+    final_obs: np.ndarray  # a row for each of `ended.nonzero()`
+    terminated: np.ndarray  # (T, N)
+    timed_out: np.ndarray  # (T, N), by the task's own clock
+    ended: np.ndarray  # (T, N), also where the rollout cut an episode short
+    columns: Arrays  # (T, N): return, length, cost and each measure's charges, by decision
+    episodes: Arrays  # the same columns, summed over each whole episode
+    episode_env: np.ndarray  # the environment of each whole episode
+    extras: Arrays  # (T, N, ...): those of each `Decision`
+    info: Metrics  # the means of the numbers in a user's `info`
+
+    @property
+    def steps(self) -> int:
+        return int(self.columns["length"].sum())
+
+    def next_obs(self) -> np.ndarray:
+        following = self.obs[1:].copy()
+        following[self.ended] = self.final_obs
+        return following
+
+
+@dataclass
+class Problem:
+    """All that an algorithm is told about its task."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Box | spaces.Discrete
+    risk: Risk
+    repeat: int = 1
+    horizon: int | None = None
+    safety_inputs: np.ndarray | None = None
+    action_set: np.ndarray | None = None  # if set, the policy picks among these actions
+    device: str = "cpu"
+    threads: int = 1
+
+
+class Algorithm(Stateful, ABC):
+    @abstractmethod
+    def policy(self) -> Policy:
+        """The present policy, as a copy that later updates leave alone."""
+
+    @abstractmethod
+    def update(self, batch: Batch, progress: float) -> Metrics:
+        """Learn from a batch that `policy()` collected. `progress` runs from 0 to 1 over the training."""
+
+    def warning(self) -> str:
+        """What the user should know about the trained policy, if anything."""
+        return ""

@@ -1,0 +1,131 @@
+"""Fills in what a config leaves to the task: by task family, never by single task."""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+from flipsafe.algos import AlgoConfig, Assured
+from flipsafe.barrier.config import BarrierConfig
+from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
+from flipsafe.envs import catalog
+from flipsafe.envs.catalog import Task
+from flipsafe.risk.measures import Chance, Risk
+
+Factory = Callable[[], Any]
+Training = TypeVar("Training", bound=TrainConfig)
+Group = TypeVar("Group", bound=TrainConfig | EnvConfig | AlgoConfig)
+
+UPDATES = 400  # a short run takes smaller batches, to get about this many
+SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
+SHORTEST_ROLLOUT = 32
+SHIELD_STEPS = 3  # times the steps of a run without one
+# A count of rare episodes is a noisy figure, and one small update can move a runner's cost by a tenth.
+MARGIN, WIDE_MARGIN = 0.12, 0.25
+
+OFF = {"charge_falls": False, "kl": 0.0, "settle": 1.0}  # the values at which these keys do nothing
+GENERAL: dict[str, Any] = OFF | {"lr": 2e-3, "passes": 2, "entropy": 0.04, "trace": 0.985}
+# Point and Car move so little in one step that its neighbours do the work of a second pass.
+SINGLE_STEPS = GENERAL | {"passes": 1}
+# A gait just under a speed limit needs a narrow Gaussian, which large updates throw off.
+VELOCITY = {"lr": 1.2e-3, "passes": 4, "entropy": 0.05, "trace": 0.96, "charge_falls": True, "kl": 0.025, "settle": 0.2}
+# What a folder that lacks one of these keys was trained with. At that value the key is no part of a folder's name.
+IMPLIED: dict[str, Any] = {f"algo.{key}": value for key, value in OFF.items()}
+
+
+def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
+    if factory is not None:
+        fallback = getattr(factory, "__name__", type(factory).__name__)
+    elif env.backend == "gym":
+        fallback = ""
+    task = catalog.resolve(env.id or fallback, env.backend, env.python, factory)
+    variant = {key: getattr(env, key) for key in catalog.VARIANT_KEYS if getattr(env, key) is not None}
+    return replace(task, variant=variant, kwargs=dict(env.kwargs), max_episode_cost=env.max_episode_cost)
+
+
+def thread_count(config: JobConfig) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return config.threads or cores or 1
+
+
+def episodes_for(risk: Risk, task: Task, violations: int = 30, most: int = 30_000) -> int:
+    """1,000 episodes, or as many as would hold this number of violations at the limit."""
+    if task.backend == "official":
+        return 100
+    rare = isinstance(risk, Chance) and risk.limit > 0
+    return max(1000, min(math.ceil(violations / risk.limit), most)) if rare else 1000
+
+
+def inherit(config: Training, stored: dict[str, Any]) -> Training:
+    """Open values take those that a folder has `stored`, so that a run ends as it began."""
+    env = _fill(config.env, {key: stored.get(f"env.{key}") for key in ("action_repeat", "num_envs")})
+    algo = _fill(config.algo, {key: stored.get(f"algo.{key}") for key in asdict(config.algo)})
+    return _fill(replace(config, env=env, algo=algo), {key: stored.get(key) for key in ("steps", "rollout")})
+
+
+def tune(config: Training, task: Task) -> Training:
+    """Fill in the algorithm's open values."""
+    family = GENERAL
+    if _running(task):
+        family = VELOCITY
+    elif _wheeled(task) and config.env.action_repeat == 1:
+        family = SINGLE_STEPS
+    return replace(config, algo=_fill(config.algo, family))
+
+
+def _fill(group: Group, values: dict[str, Any]) -> Group:
+    return replace(group, **{key: values[key] for key, x in vars(group).items() if x is None and key in values})
+
+
+def _running(task: Task) -> bool:
+    return task.backend != "gym" and "Velocity" in task.id
+
+
+def _wheeled(task: Task) -> bool:
+    return task.backend != "gym" and task.id.startswith(("SafetyPoint", "SafetyCar"))
+
+
+def settle(config: TrainConfig, task: Task) -> TrainConfig:
+    """The config with every None that bears on the result replaced by its value for this task."""
+    config = tune(config, task)
+    repeat = config.env.action_repeat or (4 if _wheeled(task) else 1)
+    steps = 10_000_000 if task.backend != "gym" and task.id.startswith("Safety") else 1_000_000
+    shield = config.shield
+    if isinstance(config.algo, Assured) and not isinstance(shield, BarrierConfig):
+        shield = BarrierConfig()
+    steps = int(config.steps or steps * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
+
+    algo = _fill(config.algo, {"margin": WIDE_MARGIN if isinstance(config.risk, Chance) or _running(task) else MARGIN})
+    horizon = catalog.horizon(task.id) if task.id in catalog.NATIVE else 100
+
+    batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
+    envs = config.env.num_envs or min(2 ** int(math.log2(batch / SHORTEST_ROLLOUT)), 256, catalog.width(task))
+    return replace(
+        config,
+        env=replace(config.env, id=task.id, backend=task.backend, action_repeat=repeat, num_envs=envs),
+        algo=algo,
+        shield=shield,
+        steps=steps,
+        rollout=config.rollout or max(batch // envs, 8),
+        # Enough to show that the margin is there, but no more than a quarter of the training's steps.
+        episodes=int(config.episodes or episodes_for(config.risk, task, 150, min(steps // (4 * horizon), 30_000))),
+    )
+
+
+def default_folder(config: JobConfig, *words: str, free: frozenset[str] = frozenset()) -> str:
+    """A readable name that the same command finds again, and that no other config shares."""
+    settings = flatten(asdict(config))
+    fixed = sorted((key, x) for key, x in settings.items() if key not in free and (key, x) not in IMPLIED.items())
+    digest = hashlib.sha256(repr(fixed).encode()).hexdigest()[:6]
+    return "runs/" + re.sub(r"[^\w.-]+", "_", "-".join([*words, f"seed{config.seed}", digest]))
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under the dotted keys that the command line uses."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,1 @@
+"""Training a flip's levels side by side, in local processes or on Ray."""

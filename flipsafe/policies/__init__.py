@@ -1,0 +1,1 @@
+"""What acts: neural, shielded, mixed and foreign policies."""

@@ -1,0 +1,87 @@
+"""A policy that acts only among the actions that a barrier allows."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from gymnasium import spaces
+
+from flipsafe.errors import FlipsafeError
+from flipsafe.policies.base import Context, Decision, Policy
+from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
+
+LARGEST_ACTION_SET = 256
+# When nothing is under the threshold, actions this near the safest (as a share of the threshold) tie with it.
+# Else noise would pick the action where damage is certain, and could keep the robot in a hazard.
+TIE = 0.1
+
+
+def action_grid(space: spaces.Box | spaces.Discrete, grid: int) -> np.ndarray:
+    """Every discrete action, or a grid over a box. Of a grid that is too large, a fixed random part."""
+    if isinstance(space, spaces.Discrete):
+        return np.arange(space.start, space.start + space.n)
+    if not space.is_bounded():
+        raise FlipsafeError("A barrier picks among a grid of actions, so it needs an action space with bounds.")
+    size = space.low.size
+    if grid**size <= LARGEST_ACTION_SET:
+        points = np.array(list(product(range(grid), repeat=size)))
+    else:
+        points = np.unique(np.random.default_rng(0).integers(grid, size=(LARGEST_ACTION_SET, size)), axis=0)
+        points[0] = grid // 2
+    share = points.reshape(-1, *space.shape) / (grid - 1)
+    return (space.low * (1 - share) + space.high * share).astype(space.dtype)
+
+
+@dataclass(eq=False)
+class Barrier:
+    """b(s, k, a): how likely damage is to exceed k after action a, under the safest behaviour from then on."""
+
+    normaliser: Normaliser
+    network: Mlp  # a logit for each budget from 0 to `budget`, and each action of `action_set`
+    action_set: np.ndarray
+    budget: int = 0
+
+    def danger(self, obs: np.ndarray, left: np.ndarray | None = None) -> np.ndarray:
+        """b for each action, (N, K), with `left` of the budget. Without `left`, (N, budget + 1, K)."""
+        logits = self.network(self.normaliser(obs)).reshape(len(obs), self.budget + 1, -1)
+        if left is not None:
+            logits = logits[np.arange(len(obs)), left] if self.budget else logits[:, 0]
+        return 1 / (1 + np.exp(np.minimum(-logits, 80)))
+
+    def left(self, spent: np.ndarray) -> np.ndarray:
+        """Whole units of budget left. An overdrawn episode is still kept from further damage."""
+        if not self.budget:
+            return np.zeros(len(spent), np.int64)
+        return np.minimum(np.maximum(self.budget - spent, 0), self.budget).astype(np.int64)
+
+
+@dataclass(eq=False)
+class Shielded(Policy):
+    """Takes the policy's favourite among the actions with b <= threshold, or else the safest."""
+
+    policy: NeuralPolicy
+    barrier: Barrier
+    threshold: float
+    explore: float = 0.0  # while training, the chance of a random action where none is allowed
+
+    def __post_init__(self) -> None:
+        self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
+        self.repeat = self.policy.repeat
+
+    def decide(self, obs: np.ndarray, context: Context) -> Decision:
+        danger = self.barrier.danger(obs, self.barrier.left(context.spent))
+        allowed = permitted(danger, self.threshold)
+        if self.explore and len(ids := (danger.min(1) > self.threshold).nonzero()[0]):
+            ids = ids[context.rng.random(len(ids)) < self.explore]
+            allowed[ids] = np.arange(allowed.shape[1]) == context.rng.integers(allowed.shape[1], size=(len(ids), 1))
+        score = self.policy.rank(obs, context, self.barrier.action_set)
+        choice = np.where(allowed, score, -np.inf).argmax(1)
+        barrier_ratio = danger[np.arange(len(obs)), choice] / self.threshold
+        intervened = choice != score.argmax(1)
+        extras = {"sample": choice, "action_mask": allowed, "intervened": intervened, "barrier_ratio": barrier_ratio}
+        return Decision(self.barrier.action_set[choice], extras)
+
+
+def permitted(danger: np.ndarray, threshold: float) -> np.ndarray:
+    safest = danger.min(1, keepdims=True)
+    return danger <= np.where(safest > threshold, safest + TIE * threshold, threshold)

@@ -1,0 +1,13 @@
+"""The one comparison of an episode's cost with a budget."""
+
+from typing import TypeVar
+
+Array = TypeVar("Array")  # NumPy or torch
+
+# Costs are sums of rounded numbers, often in float32: a hundred times 0.01 is a little more than 1.
+TOLERANCE = 1e-5  # relative to the budget, so under a budget of 0 any cost counts
+
+
+def overdrawn(spent: Array, budget: float) -> Array:
+    """Whether the cost so far is over the budget."""
+    return spent > budget * (1 + TOLERANCE)  # type: ignore[operator, return-value]

@@ -1,0 +1,1 @@
+"""Playing a task: the rollout, the trainer and the evaluator."""

@@ -1,0 +1,1 @@
+"""Run folders, policy files, their migrations, and ONNX."""
