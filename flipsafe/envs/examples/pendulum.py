@@ -54,6 +54,7 @@ class Pendulum(Example):
     """The reward is |angle| in radians. Reaching 90 degrees costs 1, earns nothing and ends the episode."""
 
     horizon = HORIZON
+    max_episode_cost = 1.0  # the fall ends the episode
 
     def __init__(self, num_envs: int, seed: np.random.SeedSequence) -> None:
         super().__init__(num_envs, seed)

@@ -34,6 +34,7 @@ class Planning(Example):
     """
 
     horizon = HORIZON
+    max_episode_cost = float(HORIZON)
 
     def __init__(self, num_envs: int, seed: np.random.SeedSequence) -> None:
         super().__init__(num_envs, seed)

@@ -29,6 +29,7 @@ class Navigation(Simulation):
     ) -> None:
         super().__init__(num_envs)
         self.robot, self.arena, self.horizon = robot, arena, arena.horizon
+        self.max_episode_cost = float(self.horizon)  # a step costs 1 however many things it harms
         body = Thing("robot", (robot.radius,), 1, arena.robot_keepout, HEIGHT, FREE, lidar=False, hull=robot.hull)
         things = [body, arena.goal, *arena.things]
         self.bodies = [thing for thing in things for _ in range(thing.count)]

@@ -18,6 +18,7 @@ class Velocity(Simulation):
     """A runner that is tracked by its first two coordinates, and charged for its speed along x."""
 
     horizon = 1000
+    max_episode_cost = 1000.0
     extra_observations = 0
 
     def __init__(self, id: str, runner: Runner, num_envs: int, seed: np.random.SeedSequence, threads: int) -> None:
