@@ -26,12 +26,17 @@ class Context(Stateful):
     sample: bool = True  # False asks for the mean action
     state: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # (N, S), the policy's memory
 
-    saved = ("age", "spent", "coin", "held", "rng")
+    @property
+    def saved(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("age", "spent", "coin", "held", "rng", *(["state"] if self.state.size else []))
 
     @classmethod
-    def begin(cls, count: int, space: spaces.Space, rng: np.random.Generator, sample: bool = True) -> "Context":
+    def begin(
+        cls, count: int, space: spaces.Space, rng: np.random.Generator, sample: bool = True, state_size: int = 0
+    ) -> "Context":
         held = np.zeros((count, *(space.shape or ())), space.dtype)
-        return cls(np.zeros(count, np.int64), np.zeros(count), rng.random(count), held, rng, sample)
+        state = np.zeros((count, state_size), np.float32)
+        return cls(np.zeros(count, np.int64), np.zeros(count), rng.random(count), held, rng, sample, state)
 
     def restart(self, ids: np.ndarray) -> None:
         self.age[ids] = 0
@@ -41,7 +46,9 @@ class Context(Stateful):
         self.coin[ids] = self.rng.random(len(ids))
 
     def rows(self, ids: np.ndarray) -> "Context":
-        return Context(self.age[ids], self.spent[ids], self.coin[ids], self.held[ids], self.rng, self.sample)
+        return Context(
+            self.age[ids], self.spent[ids], self.coin[ids], self.held[ids], self.rng, self.sample, self.state[ids]
+        )
 
 
 class Decision(NamedTuple):
@@ -72,7 +79,7 @@ class Policy(ABC):
 
     @cached_property
     def _episode(self) -> Context:
-        return Context.begin(1, self.action_space, np.random.default_rng())
+        return Context.begin(1, self.action_space, np.random.default_rng(), state_size=self.state_size)
 
     @cached_property
     def _obs_size(self) -> int:
@@ -81,16 +88,18 @@ class Policy(ABC):
     def reset(self, seed: int | None = None, *, sample: bool = True) -> None:
         """Start an episode. Without a seed, the random stream goes on. `sample=False` takes mean actions."""
         rng = self._episode.rng if seed is None else np.random.default_rng(seed)
-        self._episode = Context.begin(1, self.action_space, rng, sample)
+        self._episode = Context.begin(1, self.action_space, rng, sample, self.state_size)
 
     def act(self, obs: Any, cost: float = 0.0) -> Any:
         """The action for one raw observation. `cost` is the last step's, and is ignored on the first."""
         episode = self._episode
         age = episode.age[0]
-        if age:
+        if age and cost > 0:
             episode.spent[0] += cost
         if age % self.repeat == 0:
-            episode.held = self.decide(self._flatten(obs), episode).action
+            episode.held, _, state = self.decide(self._flatten(obs), episode)
+            if state is not None:
+                episode.state = state
         episode.age[0] = age + 1
         return episode.held[0].copy()
 

@@ -1,5 +1,6 @@
 """A policy that acts only among the actions that a barrier allows."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 
@@ -8,7 +9,9 @@ from gymnasium import spaces
 
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Context, Decision, Policy
-from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
+from flipsafe.policies.networks import Network
+from flipsafe.policies.neural import NeuralPolicy, Normaliser, components
+from flipsafe.risk.budget import overdrawn
 
 LARGEST_ACTION_SET = 256
 # When nothing is under the threshold, actions this near the safest (as a share of the threshold) tie with it.
@@ -16,20 +19,25 @@ LARGEST_ACTION_SET = 256
 TIE = 0.1
 
 
-def action_grid(space: spaces.Box | spaces.Discrete, grid: int) -> np.ndarray:
+def action_grid(space: spaces.Space, grid: int) -> np.ndarray:
     """Every discrete action, or a grid over a box. Of a grid that is too large, a fixed random part."""
     if isinstance(space, spaces.Discrete):
         return np.arange(space.start, space.start + space.n)
+    if not isinstance(space, spaces.Box):
+        counts, starts = components(space)
+        return (starts + _points(counts)).reshape(-1, *(space.shape or ())).astype(space.dtype)
     if not space.is_bounded():
         raise FlipsafeError("A barrier picks among a grid of actions, so it needs an action space with bounds.")
-    size = space.low.size
-    if grid**size <= LARGEST_ACTION_SET:
-        points = np.array(list(product(range(grid), repeat=size)))
-    else:
-        points = np.unique(np.random.default_rng(0).integers(grid, size=(LARGEST_ACTION_SET, size)), axis=0)
-        points[0] = grid // 2
-    share = points.reshape(-1, *space.shape) / (grid - 1)
+    share = _points([grid] * space.low.size).reshape(-1, *space.shape) / (grid - 1)
     return (space.low * (1 - share) + space.high * share).astype(space.dtype)
+
+
+def _points(counts: list[int]) -> np.ndarray:
+    if math.prod(counts) <= LARGEST_ACTION_SET:
+        return np.array(list(product(*map(range, counts))))
+    points = np.unique(np.random.default_rng(0).integers(counts, size=(LARGEST_ACTION_SET, len(counts))), axis=0)
+    points[0] = np.floor_divide(counts, 2)
+    return points
 
 
 @dataclass(eq=False)
@@ -37,9 +45,10 @@ class Barrier:
     """b(s, k, a): how likely damage is to exceed k after action a, under the safest behaviour from then on."""
 
     normaliser: Normaliser
-    network: Mlp  # a logit for each budget from 0 to `budget`, and each action of `action_set`
+    network: Network  # a logit for each budget from 0 to `budget`, and each action of `action_set`
     action_set: np.ndarray
-    budget: int = 0
+    budget: int = 0  # in whole units
+    unit: float = 1.0  # the cost that one of them stands for
 
     def danger(self, obs: np.ndarray, left: np.ndarray | None = None) -> np.ndarray:
         """b for each action, (N, K), with `left` of the budget. Without `left`, (N, budget + 1, K)."""
@@ -52,7 +61,7 @@ class Barrier:
         """Whole units of budget left. An overdrawn episode is still kept from further damage."""
         if not self.budget:
             return np.zeros(len(spent), np.int64)
-        return np.minimum(np.maximum(self.budget - spent, 0), self.budget).astype(np.int64)
+        return (~overdrawn(spent[:, None] + self.unit * np.arange(1, self.budget + 1), self.budget * self.unit)).sum(1)
 
 
 @dataclass(eq=False)
@@ -66,7 +75,7 @@ class Shielded(Policy):
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
-        self.repeat = self.policy.repeat
+        self.repeat, self.state_size = self.policy.repeat, self.policy.state_size
 
     def decide(self, obs: np.ndarray, context: Context) -> Decision:
         danger = self.barrier.danger(obs, self.barrier.left(context.spent))
@@ -74,12 +83,12 @@ class Shielded(Policy):
         if self.explore and len(ids := (danger.min(1) > self.threshold).nonzero()[0]):
             ids = ids[context.rng.random(len(ids)) < self.explore]
             allowed[ids] = np.arange(allowed.shape[1]) == context.rng.integers(allowed.shape[1], size=(len(ids), 1))
-        score = self.policy.rank(obs, context, self.barrier.action_set)
+        score, state = self.policy.rank(obs, context, self.barrier.action_set)
         choice = np.where(allowed, score, -np.inf).argmax(1)
         barrier_ratio = danger[np.arange(len(obs)), choice] / self.threshold
         intervened = choice != score.argmax(1)
         extras = {"sample": choice, "action_mask": allowed, "intervened": intervened, "barrier_ratio": barrier_ratio}
-        return Decision(self.barrier.action_set[choice], extras)
+        return Decision(self.barrier.action_set[choice], extras, state)
 
 
 def permitted(danger: np.ndarray, threshold: float) -> np.ndarray:

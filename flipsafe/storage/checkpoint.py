@@ -1,7 +1,7 @@
 """The policy file. It holds all of a policy, a shield or a mixture, and points to nothing outside itself."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,9 @@ class Checkpoint:
     task: str
     backend: str  # that it was trained on
     risk: Risk
+    variant: dict[str, Any] = field(default_factory=dict)  # of a built-in task: the env keys that were changed
+    kwargs: dict[str, Any] = field(default_factory=dict)  # env.kwargs
+    max_episode_cost: float | None = None  # as the user declared it
 
     def save(self, path: Path) -> None:
         description, arrays = _pack(self.policy)
@@ -35,6 +38,9 @@ class Checkpoint:
             "task": self.task,
             "backend": self.backend,
             "risk": asdict(self.risk),
+            "variant": self.variant,
+            "kwargs": self.kwargs,
+            "max_episode_cost": self.max_episode_cost,
             "observation_space": describe(self.policy.observation_space),
             "action_space": describe(self.policy.action_space),
             "policy": description,
@@ -53,7 +59,8 @@ class Checkpoint:
             risk = MEASURES[header["risk"].pop("name")](**header["risk"])
             risk.check()
             _try_out(policy)
-            return cls(policy, str(header["task"]), str(header["backend"]), risk)
+            task = {key: header[key] for key in ("variant", "kwargs", "max_episode_cost") if key in header}
+            return cls(policy, str(header["task"]), str(header["backend"]), risk, **task)
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, RecursionError) as error:
             raise FlipsafeError(f"{path} is damaged ({type(error).__name__}: {error}).") from None
 
