@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 from flipsafe.report import plots, topdown
 from flipsafe.report.comparison import Comparison, History, RunGroup, spread
 from flipsafe.report.style import Picture, render, themed
-from flipsafe.risk.bounds import worst_unseen
-from flipsafe.risk.evaluation import FEWEST_EPISODES
 from flipsafe.risk.measures import Cost
 from flipsafe.risk.results import FlipResult, PolicyResult
 
@@ -25,9 +23,8 @@ _templates.filters.update(
     spread=spread,
     number="{:.4g}".format,
     thousands="{:,}".format,
-    worst_unseen=worst_unseen,
 )
-_templates.globals.update(number="{:.4g}".format, cost=Cost(), fewest_episodes=FEWEST_EPISODES)
+_templates.globals.update(number="{:.4g}".format, cost=Cost())
 
 
 class Report(NamedTuple):

@@ -10,22 +10,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from flipsafe.report.style import BLUE, FULL, GREEN, GREY, INK, ORANGE, PURPLE, RED, finish, sheet
-from flipsafe.scene import DangerMap, Recording, Scene, Shape, cell_centres
+from flipsafe.report.style import FULL, INK, ORANGE, RED, finish, sheet
+from flipsafe.scene import DangerMap, Recording, Scene, cell_centres
+from flipsafe.scene_image import CLEAR, FLOOR, LOOKS, View, outline, view_of
 
-FLOOR, CLEAR = "#f5f6f8", "#00000000"
-LOOKS = {  # fill and edge
-    "robot": (INK, INK),
-    "goal": (f"{GREEN}40", GREEN),
-    "hazard": (f"{BLUE}38", BLUE),
-    "vase": ("#bfe6ea", "#3f9aa5"),
-    "box": ("#f0e442", "#8c6d31"),
-    "button": ("#d9c3a5", "#8c6d31"),
-    "gremlin": (f"{PURPLE}80", PURPLE),
-    "pillar": ("#c4c8cf", GREY),
-    "wall": (GREY, GREY),
-    "circle": (CLEAR, GREEN),
-}
 MARKS: dict[str, dict[str, Any]] = {
     "path": {"color": INK, "lw": 0.9, "alpha": 0.75},
     "shield intervened": {"color": ORANGE, "ls": "none", "marker": "o", "ms": 3.5, "mew": 0},
@@ -33,13 +21,6 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 SHADES = {0.06: "#fde3b0", 0.56: "#f5b083", 0.94: "#e27a80"}  # from which share of headings
 COLUMNS = 3
-STRAY = 0.3  # of the arena's width: a robot that goes further out leaves the picture, rather than shrink it
-_TURN = np.linspace(0, 2 * np.pi, 40, endpoint=False)
-DISC = np.column_stack([np.cos(_TURN), np.sin(_TURN)])
-SQUARE = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
-DROP = np.vstack([[1.9, 0], DISC[6:-5]])  # a disc with a nose
-
-Bounds = tuple[float, float, float]  # the centre of a square, and half its side
 
 
 class Track:
@@ -80,7 +61,7 @@ def trajectories(recordings: Sequence[Recording]) -> Figure:
 
 def danger(survey: DangerMap) -> Figure:
     scene, reach = [shape for shape in survey.scene[1:] if shape.role != "goal"], survey.reach
-    boards = _boards("Where the shield sees no safe action", len(survey.cornered), (0, 0, reach))
+    boards = _boards("Where the shield sees no safe action", len(survey.cornered), View(0, 0, reach))
     _key(boards[0], scene)
     for board, (speed, cornered) in zip(boards, survey.cornered.items(), strict=True):
         centres = cell_centres(reach, len(cornered))
@@ -95,12 +76,8 @@ def danger(survey: DangerMap) -> Figure:
 def episode_boards(title: str, tracks: Sequence[Track]) -> list[Axes]:
     """An empty floor for each episode, all to one scale, and a key."""
     things = {s for track in tracks for scene in track.scenes[::10] for s in scene[1:]}
-    corners = [outline(s) if s.role != "wall" else [(s.x, s.y)] for s in things]
-    arena = np.vstack([*corners, *(track.xy[0] for track in tracks)])
-    points, room = np.vstack([arena, *(track.xy for track in tracks)]), STRAY * np.ptp(arena, 0).max()
-    low, high = np.maximum(points.min(0), arena.min(0) - room), np.minimum(points.max(0), arena.max(0) + room)
-    x, y = (low + high) / 2
-    boards = _boards(title, len(tracks), (x, y, 0.54 * (high - low).max()))
+    view = view_of([*things, *(track.scenes[0][0] for track in tracks)], np.vstack([track.xy for track in tracks]))
+    boards = _boards(title, len(tracks), view)
     _key(boards[0], tracks[0].scenes[0])
     shielded = any(track.intervened.any() for track in tracks)
     for name, look in MARKS.items():
@@ -116,18 +93,12 @@ def draw(board: Axes, shapes: Scene, zorder: float = 1) -> PolyCollection:
     return drawn
 
 
-def outline(shape: Shape) -> np.ndarray:
-    unit = DROP if shape.role == "robot" else DISC if len(shape.size) == 1 else SQUARE
-    cos, sin = math.cos(shape.angle), math.sin(shape.angle)
-    return unit * shape.size @ np.array([[cos, sin], [-sin, cos]]) + (shape.x, shape.y)
-
-
-def _boards(title: str, count: int, bounds: Bounds) -> list[Axes]:
+def _boards(title: str, count: int, view: View) -> list[Axes]:
     gap, header, caption = 0.12, 0.66, 0.3
     side = (FULL - gap) / COLUMNS - gap
     height = header + math.ceil(count / COLUMNS) * (side + caption) + gap
     figure = sheet(title, FULL, height)
-    x, y, half = bounds
+    x, y, half = view
     for index in range(count):
         row, column = divmod(index, COLUMNS)
         left, bottom = gap + column * (side + gap), height - header - (row + 1) * (side + caption)

@@ -11,8 +11,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.transforms import Bbox
 
 from flipsafe.report.style import finish, themed
-from flipsafe.report.topdown import MARKS, Track, draw, episode_boards, outline
+from flipsafe.report.topdown import MARKS, Track, draw, episode_boards
 from flipsafe.scene import Recording
+from flipsafe.scene_image import outline
 
 MOST_FRAMES = 250  # a longer episode skips decisions; their marks still appear
 SECONDS = 20  # that so many frames last

@@ -21,6 +21,7 @@ from flipsafe.risk.measures import Chance
 from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.scene import Frame, Shape, cell_centres
+from flipsafe.scene_image import FLOOR, LOOKS, View, rgb_array
 
 GOAL = catalog.resolve("SafetyPointGoal1-v0")
 
@@ -102,3 +103,12 @@ def test_a_robot_that_runs_away_does_not_shrink_the_arena():
     recording = [Frame([Shape("robot", -x, 0, (0.1,)), Shape("goal", 3, 0, (0.3,))], 0.0, False) for x in range(50)]
     left, right = topdown.trajectories([recording]).axes[0].get_xlim()
     assert -2 < left < 0 and 3.3 < right < 5
+
+
+def test_a_frame_has_x_to_the_right_y_up_and_the_robot_on_top():
+    scene = [Shape("robot", 2, 2, (0.2,)), Shape("box", 2, 2, (0.5, 0.5)), Shape("pillar", 0, 2, (0.3,))]
+    frame = rgb_array(scene, View(1, 1, 2), 100)
+    assert frame.shape == (100, 100, 3) and frame.dtype == np.uint8
+    places = {(25, 75): LOOKS["robot"][0], (34, 66): LOOKS["box"][0], (25, 25): LOOKS["pillar"][0], (75, 25): FLOOR}
+    for place, colour in places.items():
+        assert frame[place] == pytest.approx(255 * np.array(to_rgb(colour)))
