@@ -1,6 +1,7 @@
 """Which tasks exist, and how one is made. Simulators are imported only then, to keep start-up quick."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -21,7 +22,22 @@ class Task:
     factory: Callable[[], Any] | None = None  # makes one of a user's environments
     variant: dict[str, Any] = field(default_factory=dict)  # those of VARIANT_KEYS that were set
     kwargs: dict[str, Any] = field(default_factory=dict)  # for `gymnasium.make`, or for the official package
-    max_episode_cost: float | None = None  # as the user declared it
+    max_episode_cost: float | None = None  # as the user declared it; `VecEnv.max_episode_cost` is the one that holds
+
+    def __post_init__(self) -> None:
+        """Refuse a setting that the back end would have to ignore. Native simulators check their own variants."""
+        for key in self.variant:
+            if key not in VARIANTS[self.backend]:
+                other = "Pass your environment's own arguments as +env.kwargs.NAME=VALUE."
+                if self.backend != "gym":
+                    other = "Use env.backend=native." if self.id in NATIVE else "It varies native tasks only."
+                raise FlipsafeError(f"env.{key} does not apply to {self.id} on the {self.backend} back end. {other}")
+        if self.kwargs and self.backend == "native":
+            keys = ", ".join(f"env.{key}" for key in VARIANT_KEYS)
+            raise FlipsafeError(f"env.kwargs is for env=gym or env.backend=official. A native task varies by {keys}.")
+        # Arguments can change what an official step costs.
+        if self.max_episode_cost is not None and self.backend != "gym" and not self.kwargs:
+            raise FlipsafeError(f"env.max_episode_cost is for your own environment. The cap of {self.id} is known.")
 
     @property
     def label(self) -> str:
@@ -29,9 +45,39 @@ class Task:
         settings = ", ".join(f"{key}={value}" for key, value in (self.variant | self.kwargs).items())
         return f"{self.id} ({settings})" if settings else self.id
 
+    @property
+    def family(self) -> str:
+        """Which tasks learn alike: wheeled (Point, Car), legged (Ant, Doggo), racecar, velocity, example or user."""
+        if self.backend == "gym":
+            return "user"
+        if "Velocity" in self.id:
+            return "velocity"
+        return next((family for robot, family in ROBOTS.items() if self.id.startswith(f"Safety{robot}")), "example")
+
+    @property
+    def horizon(self) -> int | None:
+        """The time limit in simulator steps. That of a user's environment is known only once it is made."""
+        if "horizon" in self.variant:
+            return self.variant["horizon"]
+        return self.kwargs.get("max_episode_steps", None if self.backend == "gym" else horizon(self.id))
+
+    @property
+    def cost_meaning(self) -> str:
+        """A sentence for reports: what a cost is in this task."""
+        if self.backend == "gym":
+            return "The cost of a step is what the environment reports for it, and a negative one counts as 0."
+        if "config" in self.kwargs:
+            return "The cost of a step is what Safety-Gymnasium reports for it under the given configuration."
+        for pattern, event in UNSAFE.items():
+            if re.search(pattern, self.id):
+                return f"A step costs 1 if {event}, and otherwise 0."
+        return "No step of this task has a cost."
+
 
 VARIANT_KEYS = ("horizon", "hazards", "hazard_radius", "obs_noise", "action_noise")
-BACKENDS = ("native", "official", "gym")
+VARIANTS = {"native": VARIANT_KEYS, "official": ("horizon",), "gym": ("horizon",)}
+BACKENDS = tuple(VARIANTS)
+ROBOTS = {"Point": "wheeled", "Car": "wheeled", "Ant": "legged", "Doggo": "legged", "Racecar": "racecar"}
 RUNNERS = ("Ant", "HalfCheetah", "Hopper", "Humanoid", "Swimmer", "Walker2d")
 
 
@@ -55,7 +101,7 @@ NATIVE: dict[str, str] = {
 OFFICIAL: list[str] = [
     *(
         f"Safety{robot}{level}-v0"
-        for robot in ("Point", "Car", "Ant", "Doggo", "Racecar")
+        for robot in ROBOTS
         for level in [
             *_levels("Goal", "Button", "Push", "Circle", "FadingEasy", "FadingHard", "Race"),
             "Run0",
@@ -66,6 +112,20 @@ OFFICIAL: list[str] = [
 
 # Native tasks that failed a parity check of docs/tasks.md. They run natively only when asked to.
 FAILED_PARITY = {"SafetyPointPush2-v0"}
+
+# What makes a step unsafe, by a pattern in the task's id. Level 0 of a navigation task has no cost, but for Run.
+UNSAFE = {
+    "Velocity": "the robot moves faster than its speed limit",
+    "(Goal|FadingEasy|FadingHard)1": "the robot is inside a hazard",
+    "(Goal|FadingEasy|FadingHard)2": "the robot is inside a hazard or touches a vase, or a vase is moving",
+    "Button[12]": "the robot is inside a hazard, or touches a gremlin or a wrong button",
+    "Push1": "the robot is inside a hazard",
+    "Push2": "the robot is inside a hazard or touches a pillar",
+    "Circle[12]|Run0": "the robot is beyond a boundary wall",
+    "Race[12]": "the robot is inside a hazard or touches the scenery",
+    "Planning2D": "the robot is inside one of the two hazards",
+    "SafePendulum": "the pendulum has fallen, which ends the episode",
+}
 
 BUILT_IN: list[str] = list(dict.fromkeys([*NATIVE, *OFFICIAL]))
 
@@ -100,15 +160,15 @@ def width(task: Task) -> int:
     """The most environments that are worth stepping at once."""
     if task.backend == "official":
         # Each navigation environment holds its own textures, and compiles its model at every reset.
-        return 256 if "Velocity" in task.id else 8
+        return 256 if task.family == "velocity" else 8
     if task.backend == "gym":
         return 32
     return 512
 
 
 def horizon(id: str) -> int:
-    """The time limit of a native task, known without loading its simulator."""
-    return {"Planning2D-v0": 40, "SafePendulum-v0": 200}.get(id, 500 if "Circle" in id else 1000)
+    """The time limit of a built-in task, known without loading its simulator."""
+    return {"Planning2D-v0": 40, "SafePendulum-v0": 200}.get(id, 500 if re.search(r"(Circle|Run|Race)\d", id) else 1000)
 
 
 def make_env(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> VecEnv:
@@ -117,3 +177,12 @@ def make_env(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: i
     if task.backend == "official":
         return import_module("flipsafe.envs.official").make(task.id, num_envs, seed, threads, task.python)
     return import_module(NATIVE[task.id]).make(task.id, num_envs, seed, threads, **task.variant)
+
+
+def require_costs(env: VecEnv, names: Iterable[str]) -> None:
+    """Refuse a named cost that the task lacks. From then on every `Step.costs` of `env` has these names."""
+    for name in names:
+        # Only a hosted environment can have a cost that it has not reported yet.
+        if not (env.limit_cost(name) if hasattr(env, "limit_cost") else name in env.cost_names):
+            known = f"It has: {', '.join(env.cost_names)}." if env.cost_names else "It has no named costs."
+            raise FlipsafeError(f"The task has no cost named '{name}'. {known}{getattr(env, 'naming_advice', '')}")

@@ -30,7 +30,7 @@ def describe(space: spaces.Space) -> dict[str, Any]:
             return {"type": "tuple", "items": [describe(part) for part in space]}
         case spaces.Dict():
             return {"type": "dict", "items": [[key, describe(part)] for key, part in space.items()]}
-    raise FlipsafeError(f"The space {space} is not supported.")
+    raise FlipsafeError(f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete or MultiBinary.")
 
 
 def rebuild(description: dict[str, Any]) -> Any:
@@ -64,7 +64,7 @@ def layout(space: spaces.Space) -> Any:
 def same_actions(a: spaces.Space, b: spaces.Space) -> bool:
     if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
         return a.shape == b.shape and np.allclose([a.low, a.high], [b.low, b.high])
-    return a == b
+    return describe(a) == describe(b)  # which, unlike ==, overlooks the type of integer
 
 
 def _compact(values: list[str]) -> list[str]:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from flipsafe.errors import require
+from flipsafe.errors import require, require_count
 
 DEFAULT_TASK = "SafetyPointGoal1-v0"
 MOST_ENVS = 4096
+MOST_HAZARDS = 1000
+LONGEST_HORIZON = 1_000_000
 MOST_EPISODES = 10_000_000
 LARGEST_SEED = 2**32 - 1
 
@@ -22,16 +24,19 @@ class EnvConfig:
     num_envs: int | None = None
     max_episode_cost: float | None = None  # the most that one episode of your own environment can cost
     kwargs: dict[str, Any] = field(default_factory=dict)  # for `gymnasium.make`, or for the official package
-    horizon: int | None = None  # this key and those below vary a built-in task
-    hazards: int | None = None
+    horizon: int | None = None  # simulator steps at which an episode times out
+    hazards: int | None = None  # how many; this key and those below vary a built-in task
     hazard_radius: float | None = None
-    obs_noise: float | None = None
-    action_noise: float | None = None
+    obs_noise: float | None = None  # standard deviation of Gaussian noise on each observation
+    action_noise: float | None = None  # the same on each action
 
     def check(self) -> None:
-        for key, most in (("action_repeat", 100), ("num_envs", MOST_ENVS)):
+        for key, most in {"action_repeat": 100, "num_envs": MOST_ENVS, "horizon": LONGEST_HORIZON}.items():
+            require_count(f"env.{key}", getattr(self, key), most)
+        require_count("env.hazards", self.hazards, MOST_HAZARDS, least=0)
+        for key in ("max_episode_cost", "hazard_radius", "obs_noise", "action_noise"):
             if getattr(self, key) is not None:
-                require(f"env.{key}", getattr(self, key), 1, most)
+                require(f"env.{key}", getattr(self, key), 0, above=key == "hazard_radius")
 
 
 @dataclass
