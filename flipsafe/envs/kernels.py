@@ -1,37 +1,43 @@
 """How numba compiles the simulators' kernels, and how their work is shared among threads."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+from flipsafe.envs.kernel_cache import KernelCache
+
 SHARE = 16  # environments that are worth another thread
 
 
-def _drop_stale_kernels() -> None:
-    """numba checks only a kernel's own file, so after a `git pull` it could run a callee's old code."""
-    folder = Path(__file__).parent
-    edited = max(source.stat().st_mtime for source in folder.rglob("*.py"))
-    for index in folder.rglob("*.nbi"):
-        with suppress(OSError):  # another process may be doing the same
-            if index.stat().st_mtime < edited:
-                index.unlink()
+def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    def compile_lazily(function: Callable[..., Any]) -> Any:
+        # numba names machine code by counters that start anew in each process. Two cached builds of a function
+        # for different records could then share a name, and whichever was loaded first would run for both.
+        function.__qualname__ += f"_{uuid.uuid4().hex[:12]}"
+        return njit(error_model="numpy", **options)(function)  # the NumPy error model drops division checks
+
+    return compile_lazily
 
 
-_drop_stale_kernels()
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls. Kernels are serial because numba's thread pools fight torch's."""
+    compiled = _compiler(nogil=True)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles its own
+        compiled._cache = KernelCache(compiled)
+    return compiled
 
-# Kernels are serial because numba's thread pools fight torch's. The NumPy error model drops division checks.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-helper = njit(**_INNER)  # called by kernels only
-inlined = njit(forceinline=True, **_INNER)  # a helper that must become part of its caller
+
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+helper = _compiler(**_INNER)  # called by kernels only
+inlined = _compiler(forceinline=True, **_INNER)  # a helper that must become part of its caller
 # A helper whose sums may be reordered. It and all its callers must be inlined into the kernel: numba keeps two
 # builds of any other helper, runs one in the process that compiles and caches the other, and they round differently.
-vectorised = njit(forceinline=True, fastmath={"reassoc", "contract", "nsz"}, **_INNER)
+vectorised = _compiler(forceinline=True, fastmath={"reassoc", "contract", "nsz"}, **_INNER)
 
 
 def aligned(record: np.dtype) -> np.ndarray:
