@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from flipsafe.algos.common.batch import Algorithm, Batch
-from flipsafe.conf.defaults import flatten
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.base import VecEnv
 from flipsafe.errors import FlipsafeError, Interrupted
-from flipsafe.report.metrics import MetricsLog
 from flipsafe.runner.rollout import Rollout
 from flipsafe.state import Arrays, Stateful, nest, unnest
 from flipsafe.storage.archive import read_archive, write_archive
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
+from flipsafe.storage.metrics import MetricsLog
+from flipsafe.storage.settings import flatten
 
 STATE = "state.safetensors"
 SAVE_SECONDS = 20.0

@@ -10,19 +10,22 @@ import safetensors.numpy
 
 from flipsafe.errors import FlipsafeError
 from flipsafe.state import Arrays
-from flipsafe.storage.folder import write_bytes
+from flipsafe.storage.files import write_bytes
+from flipsafe.storage.migrations import policy, state
 
-VERSIONS = {"policy": 1, "training state": 1}
+VERSION = 2
+UPGRADES = {"policy": policy.upgrade, "training state": state.upgrade}
 KEY = "flipsafe"
 
 
 def write_archive(path: Path, kind: str, header: dict[str, Any], arrays: Arrays) -> None:
-    text = json.dumps({"format": kind, "version": VERSIONS[kind], **header})
+    text = json.dumps({"format": kind, "version": VERSION, **header})
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     write_bytes(path, safetensors.numpy.save(contiguous, metadata={KEY: text}))
 
 
 def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
+    """The header and arrays in today's format, whichever release wrote them."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get(KEY, "{}"))
@@ -30,13 +33,14 @@ def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
                 raise FlipsafeError(f"{path} is a safetensors file, but not one that flipsafe wrote.")
             if header["format"] != kind:
                 raise FlipsafeError(f"{path} holds a {header['format']}, not a {kind}.")
-            if header["version"] > VERSIONS[kind]:
+            if header["version"] > VERSION:
                 raise FlipsafeError(
                     f"{path} has format version {header['version']}, newer than this flipsafe's "
-                    f"{VERSIONS[kind]}. Upgrade flipsafe."
+                    f"{VERSION}. Upgrade flipsafe."
                 )
-            return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+        return UPGRADES[kind](header, arrays) if header["version"] < VERSION else (header, arrays)
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
         with path.open("rb") as raw:
             start = raw.read(9)
         # After its 8-byte length, a safetensors header opens with a brace.

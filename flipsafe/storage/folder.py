@@ -1,102 +1,133 @@
-"""A job's output folder: one owner at a time, one config, and files that are whole or absent."""
+"""A job's output folder: its name, one owner at a time, and one config and one identity for all that it holds."""
 
-import json
-import os
-from collections.abc import Iterator, Sequence
+import glob
+import hashlib
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import filelock
-import yaml
 
-from flipsafe.conf.defaults import IMPLIED, flatten
-from flipsafe.conf.schema import JobConfig
 from flipsafe.errors import FlipsafeError
+from flipsafe.storage.files import own_files, read_json, replacing, set_aside, write_bytes, write_json, writing
+from flipsafe.storage.identity import IDENTITY, Identity, identify
+from flipsafe.storage.migrations import run_folder
+from flipsafe.storage.settings import (
+    ALWAYS_FREE,
+    CONFIG,
+    Settings,
+    config_text,
+    differences,
+    flatten,
+    settings_of,
+    stored_config,
+    was_edited,
+    with_old_defaults,
+    written_config,
+)
 
-CONFIG = "config.yaml"
-POLICY_RESULTS = ("policy.safetensors", "evaluation.json", "episodes.csv", "report.html", "plots")
-RESULTS = (*POLICY_RESULTS, "metrics.csv", "flip.json")
-ALWAYS_FREE = frozenset({"out", "threads", "env.python"})
+__all__ = [
+    "ALWAYS_FREE", "CONFIG", "EVALUATION", "POLICY_RESULTS", "check_folder", "claim", "default_folder", "flatten",
+    "identify", "old_default_folder", "own_files", "read_json", "replacing", "set_aside", "stored_config", "with_old_defaults",
+    "write_bytes", "write_json",
+]  # fmt: skip
 
-
-def write_bytes(path: Path, data: bytes) -> None:
-    """Write so that a crash or a full disk leaves the old file as it was."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False).encode() + b"\n")
-
-
-def stored_config(folder: Path) -> dict[str, Any]:
-    """The settings that a folder was made with, by dotted key. Empty for a new folder."""
-    path = folder / CONFIG
-    if not path.exists():
-        return {}
-    try:
-        tree = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError:
-        tree = None
-    if not isinstance(tree, dict) or "seed" not in tree or "out" not in tree:
-        raise FlipsafeError(f"{path} is not a config that flipsafe wrote. Choose another out.")
-    return IMPLIED | flatten(tree)
+EVALUATION = ("evaluation.json", "episodes.csv", "report.html", "plots", "video.mp4")
+POLICY_RESULTS = ("policy.safetensors", *EVALUATION)
+# Whatever some job writes. A folder that has one of these but no config.yaml of ours is someone else's.
+RESULTS = (
+    *POLICY_RESULTS,
+    *("metrics.csv", "state.safetensors", "init.safetensors", "finished.json", "checkpoints/step-*.safetensors"),
+    *("flip.json", "levels.json", "comparison.csv", "summary.csv", "table.tex", "aggregate.csv"),
+)
 
 
-def check_folder(folder: Path, config: JobConfig, free: frozenset[str]) -> None:
-    """Refuse a folder that holds the work of another config. The keys in `free` may differ."""
+def default_folder(
+    config: Any, *words: str, free: frozenset[str] = frozenset(), identity: Identity | None = None
+) -> str:
+    """A readable name that the same command finds again, and that no other config or identity shares."""
+    fixed = sorted((key, x) for key, x in settings_of(config).items() if key not in free | ALWAYS_FREE)
+    digest = hashlib.sha256(repr(fixed).encode()).hexdigest()[:6]
+    return _stem(config, words) + digest + (identity.suffix if identity else "")
+
+
+def old_default_folder(config: Any, *words: str, free: frozenset[str] = frozenset()) -> str | None:
+    """The folder that an earlier release made for this command, if there is one. Open values must still be None."""
+    for name in sorted(glob.glob(_stem(config, words) + "[0-9a-f]" * 6)):
+        try:
+            written = written_config(Path(name))
+        except FlipsafeError:
+            continue
+        if not run_folder.is_old(written):
+            continue
+        given = settings_of(with_old_defaults(config, Path(name)))
+        chosen = {key for key in (*run_folder.CHOSEN_LATE, "env.id", "env.backend") if given.get(key) is None}
+        same = not differences(run_folder.upgrade(written), given, free | chosen)
+        if same and run_folder.chose_alike(name, written, given):
+            return name
+    return None
+
+
+def check_folder(folder: Path, config: Any, free: frozenset[str], identity: Identity | None = None) -> None:
+    """Refuse a folder that holds others' files, or the work of another config or code. Keys in `free` may differ."""
     if folder.exists() and not folder.is_dir():
         raise FlipsafeError(f"out={folder} is a file, not a folder.")
-    old, new = stored_config(folder), flatten(asdict(config))
+    old, new = stored_config(folder), settings_of(config)
     if not old:
-        for name in RESULTS:
-            if (folder / name).exists():
-                raise FlipsafeError(f"{folder} already holds a {name} from elsewhere. Choose another out.")
+        found = [path for pattern in RESULTS for path in folder.glob(pattern)] + Identity.foreign(folder)
+        if found:
+            raise FlipsafeError(
+                f"{folder} already holds a {found[0].relative_to(folder)} from elsewhere. Choose another out."
+            )
         return
     if _job(old) != _job(new):
         raise FlipsafeError(f"{folder} holds {_job(old)}, not {_job(new)}. Choose another out.")
-    changed = [key for key in new if key in old and old[key] != new[key] and key not in free | ALWAYS_FREE]
-    if changed:
-        changed.sort(key=lambda key: not key.endswith(("name", "id")))
-        shown = "; ".join(f"{key} is {old[key]} there and {new[key]} here" for key in changed[:4])
-        raise FlipsafeError(f"{folder} was made with another config: {shown}. Choose another out.")
+    if changed := differences(old, new, free):
+        raise FlipsafeError(f"{folder} was made with another config: {changed}. Choose another out.")
+    if identity and (changed := identity.changes(folder)):
+        raise FlipsafeError(
+            f"{folder} was made with another task or other code: {changed}. Choose another out. "
+            f"If the change cannot affect a run, delete {folder / IDENTITY} to go on with this one."
+        )
 
 
 @contextmanager
-def claim(folder: Path, config: JobConfig, free: frozenset[str] = frozenset()) -> Iterator[None]:
-    """Hold the folder for this process and record its config. The system frees the lock if the process dies."""
-    check_folder(folder, config, free)
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise FlipsafeError(f"Another process is working in {folder}.") from None
+def claim(
+    folder: Path, config: Any, free: frozenset[str] = frozenset(), identity: Identity | None = None
+) -> Iterator[list[str]]:
+    """Hold the folder for this process, and record its config and identity. Yields what the user should be told.
+
+    The system frees the lock if the process dies.
+    """
+    check_folder(folder, config, free, identity)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise FlipsafeError(f"Another process is working in {folder}.") from None
     with lock:
-        check_folder(folder, config, free)
-        write_bytes(
-            folder / CONFIG,
-            yaml.safe_dump(asdict(config), encoding="utf-8", allow_unicode=True, sort_keys=False),
-        )
-        yield
+        check_folder(folder, config, free, identity)
+        new = not (folder / CONFIG).exists()
+        # Before the config, so that a crash cannot leave a run without its identity.
+        notes = identity.record(folder, new) if identity else []
+        if not new and was_edited(folder):
+            set_aside(folder, "config", [], leave=[CONFIG])
+        write_bytes(folder / CONFIG, config_text(folder, config))
+        try:
+            yield notes
+        finally:
+            if identity:
+                identity.excuse_own_changes()
 
 
-def set_aside(folder: Path, label: str, names: Sequence[str]) -> None:
-    """Move results into earlier/<label>, so that they are neither lost nor taken for those to come."""
-    target = folder / "earlier" / label
-    target.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        if (folder / name).exists() and not (target / name).is_dir():
-            (folder / name).replace(target / name)
+def _stem(config: Any, words: tuple[str, ...]) -> str:
+    seed = [f"seed{config.seed}"] if hasattr(config, "seed") else []
+    return "runs/" + re.sub(r"[^\w.-]+", "_", "-".join([*words, *seed, ""]))
 
 
-def _job(settings: dict[str, Any]) -> str:
-    return "an evaluation" if "checkpoint" in settings else "a flip" if "levels" in settings else "a training run"
+def _job(settings: Settings) -> str:
+    kinds = {"checkpoint": "an evaluation", "levels": "a flip", "runs": "a comparison"}
+    return next((kind for key, kind in kinds.items() if key in settings), "a training run")

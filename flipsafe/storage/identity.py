@@ -1,0 +1,133 @@
+"""What a run depends on that its config does not show: the user's code, the task's spaces and the `init` policy."""
+
+import hashlib
+import platform
+from contextlib import closing
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import load_env_creator
+
+from flipsafe.conf.schema import TrainConfig
+from flipsafe.envs import catalog
+from flipsafe.envs.catalog import Task
+from flipsafe.errors import FlipsafeError
+from flipsafe.storage.checkpoint import policy_path
+from flipsafe.storage.files import file_digest, read_json, write_json
+from flipsafe.storage.fingerprint import fingerprints
+
+IDENTITY = "identity.json"
+FORMAT, VERSION = "flipsafe folder", 2
+INIT_PART = "the init policy"
+
+# An env may count its steps in a global, or fill a cache. Maps a part and its digest after a job to the one before.
+_own_changes: dict[tuple[str, str], str] = {}
+
+
+@dataclass
+class Identity:
+    roots: dict[str, Any] = field(default_factory=dict, repr=False)  # the user's objects that the run uses
+    parts: dict[str, str] = field(default_factory=dict)  # digests, under names that a message can show
+
+    @property
+    def suffix(self) -> str:
+        """Ends the name of a default folder."""
+        return "-" + hashlib.sha256(repr(sorted(self.parts.items())).encode()).hexdigest()[:6] if self.parts else ""
+
+    def changes(self, folder: Path) -> str:
+        """How the folder's identity differs, in words. Empty if it does not, or if the folder has none."""
+        if not (folder / IDENTITY).exists():
+            return ""
+        stored = _read(folder)
+        old = stored["parts"]
+        # A run has its own copy of `init`, so the original may be gone.
+        changed = [name for name in self.parts if old.get(name, self.parts[name]) != self.parts[name]]
+        changed = changed or sorted((old.keys() ^ self.parts.keys()) - {INIT_PART})
+        if not changed:
+            return ""
+        words = ", ".join(changed[:4]) + (f" and {len(changed) - 4} more" if len(changed) > 4 else "") + " changed"
+        then, now = (text.rpartition(".")[0] for text in (stored["python"], platform.python_version()))
+        return words if then == now else f"{words}, or only seem to since Python was {then} and is {now}"
+
+    def record(self, folder: Path, new: bool) -> list[str]:
+        """Store this identity in a folder that has none. Returns what the user should know about that folder."""
+        if not new and (folder / IDENTITY).exists():
+            stored = _read(folder)
+        else:
+            stored = {"format": FORMAT, "version": VERSION, "flipsafe": version("flipsafe") if new else None}
+            stored |= {"python": platform.python_version(), "from_start": new, "parts": self.parts}
+            write_json(folder / IDENTITY, stored)
+        notes = []
+        if self.roots and not stored["from_start"]:
+            notes.append(
+                f"{folder} has no record of the code that it began with, so your environment could not be checked. "
+                "If that has changed since, choose another out."
+            )
+        if stored["flipsafe"] not in (None, version("flipsafe")):
+            notes.append(f"{folder} was begun by flipsafe {stored['flipsafe']}, and this is {version('flipsafe')}.")
+        if new and self.parts and folder.name.endswith(self.suffix):
+            others = folder.parent.glob(f"{folder.name.removesuffix(self.suffix)}-*/{IDENTITY}")
+            for path in sorted(set(others) - {folder / IDENTITY}, key=lambda path: path.stat().st_mtime)[-1:]:
+                notes.append(f"Starting anew in {folder}: since {path.parent} was made, {self.changes(path.parent)}.")
+        return notes
+
+    def excuse_own_changes(self) -> None:
+        """What the user's code has done to its own values while it ran is not a change of task."""
+        for name, digest in fingerprints(self.roots).items():
+            if self.parts.get(name, digest) != digest:
+                _own_changes[name, digest] = self.parts[name]
+
+    @staticmethod
+    def foreign(folder: Path) -> list[Path]:
+        """The folder's identity.json, if flipsafe did not write it."""
+        try:
+            return [] if not (folder / IDENTITY).exists() or _read(folder) else []
+        except FlipsafeError:
+            return [folder / IDENTITY]
+
+
+def identify(config: TrainConfig, task: Task) -> Identity:
+    """The identity of a training or a flip. That of a built-in task, algorithm, model and measure is empty."""
+    roots = {
+        f"the class of {group}": kind
+        for group in ("algo", "model", "risk")
+        if not (kind := type(getattr(config, group))).__module__.startswith("flipsafe.")
+    }
+    if task.backend == "gym":
+        roots |= {"env.kwargs": task.kwargs, **_maker(task)}
+    parts = {name: _own_changes.get((name, digest), digest) for name, digest in fingerprints(roots).items()}
+    identity = Identity(roots, parts)
+    if task.backend == "gym":
+        with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
+            for name, space in (("observation", probe.observation_space), ("action", probe.action_space)):
+                parts[f"the {name} space"] = hashlib.sha256(repr(space).encode()).hexdigest()[:16]
+        identity.excuse_own_changes()
+    if config.init and Path(config.init).expanduser().exists():
+        parts[INIT_PART] = file_digest(policy_path(config.init))
+    return identity
+
+
+def _maker(task: Task) -> dict[str, Any]:
+    from flipsafe.envs.user import find_spec
+
+    if task.factory is not None:
+        return {"the env's factory": task.factory}
+    spec = find_spec(task.id)
+    entries = [spec.entry_point, *(wrapper.entry_point for wrapper in spec.additional_wrappers)]
+    try:
+        makers = [load_env_creator(entry) if isinstance(entry, str) else entry for entry in entries]
+    except Exception:  # making the env reports this
+        makers = entries
+    arguments = [spec.kwargs, spec.max_episode_steps, [wrapper.kwargs for wrapper in spec.additional_wrappers]]
+    return {"the env's registration": [makers, arguments]}
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    keys = ("format", "version", "flipsafe", "python", "from_start", "parts")
+    stored = read_json(folder / IDENTITY, dict, keys, "Delete it to go on without a check of your code.")
+    if stored["version"] > VERSION:
+        raise FlipsafeError(f"{folder} has format version {stored['version']}, newer than {VERSION}. Upgrade flipsafe.")
+    return stored
