@@ -30,6 +30,7 @@ from flipsafe.storage.folder import (
     default_folder,
     set_aside,
     stored_config,
+    with_old_defaults,
     write_json,
 )
 from flipsafe.storage.spaces import describe
@@ -47,7 +48,7 @@ def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainC
     out = config.out or default_folder(tune(config, task), task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
     folder = Path(out).expanduser()
     old = stored_config(folder)
-    config = inherit(config, old)
+    config = inherit(with_old_defaults(config, folder), old)
     repeat = config.env.action_repeat
     init = None if config.init is None else str(config.init)
     if init and not old:

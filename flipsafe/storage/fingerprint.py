@@ -17,7 +17,7 @@ from contextlib import suppress
 from functools import cache, cached_property, partial, partialmethod
 from importlib import import_module
 from importlib.util import find_spec, resolve_name
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -66,7 +66,7 @@ class _Walk:
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}
         self.seen: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id is not reused
-        self.homes = [os.getcwd()]  # paths under these count as relative, since a project may move
+        self.homes = [str(Path.cwd())]  # paths under these count as relative, since a project may move
         self.depth = 0
 
     def digest(self, value: Any) -> str:
@@ -132,7 +132,7 @@ class _Walk:
             made_here = isinstance(value, FunctionType) and (value.__closure__ or ())
             return _hash(self._installed(module), name, *(self.digest(x) for x in _cells(value) if made_here))
         file = getattr(sys.modules.get(module), "__file__", None)
-        self.homes.append(os.path.dirname(os.path.abspath(file)) if file else self.homes[-1])
+        self.homes.append(str(Path(file).absolute().parent) if file else self.homes[-1])
         digest = self._function(value) if isinstance(value, FunctionType) else self._class(value)
         self.homes.pop()
         if getattr(sys.modules.get(module), name, None) is not value:

@@ -1,6 +1,5 @@
 """A job's output folder: its name, one owner at a time, and one config and one identity for all that it holds."""
 
-import glob
 import hashlib
 import re
 from collections.abc import Iterator
@@ -30,8 +29,8 @@ from flipsafe.storage.settings import (
 
 __all__ = [
     "ALWAYS_FREE", "CONFIG", "EVALUATION", "POLICY_RESULTS", "check_folder", "claim", "default_folder", "flatten",
-    "identify", "old_default_folder", "own_files", "read_json", "replacing", "set_aside", "stored_config", "with_old_defaults",
-    "write_bytes", "write_json",
+    "identify", "old_default_folder", "own_files", "read_json", "replacing", "set_aside", "stored_config",
+    "with_old_defaults", "write_bytes", "write_json",
 ]  # fmt: skip
 
 EVALUATION = ("evaluation.json", "episodes.csv", "report.html", "plots", "video.mp4")
@@ -55,7 +54,7 @@ def default_folder(
 
 def old_default_folder(config: Any, *words: str, free: frozenset[str] = frozenset()) -> str | None:
     """The folder that an earlier release made for this command, if there is one. Open values must still be None."""
-    for name in sorted(glob.glob(_stem(config, words) + "[0-9a-f]" * 6)):
+    for name in sorted(map(str, Path().glob(_stem(config, words) + "[0-9a-f]" * 6))):
         try:
             written = written_config(Path(name))
         except FlipsafeError:

@@ -84,9 +84,11 @@ class Identity:
     def foreign(folder: Path) -> list[Path]:
         """The folder's identity.json, if flipsafe did not write it."""
         try:
-            return [] if not (folder / IDENTITY).exists() or _read(folder) else []
+            if (folder / IDENTITY).exists():
+                _read(folder)
         except FlipsafeError:
             return [folder / IDENTITY]
+        return []
 
 
 def identify(config: TrainConfig, task: Task) -> Identity:

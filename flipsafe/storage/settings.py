@@ -1,7 +1,7 @@
 """A folder's config.yaml: reading it, writing it, and how another config differs from it."""
 
 from collections.abc import Collection
-from dataclasses import asdict, is_dataclass, replace
+from dataclasses import asdict, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
@@ -93,10 +93,9 @@ def with_old_defaults(config: Config, folder: Path) -> Config:
     groups: dict[str, Any] = {}
     for key, value in run_folder.kept_defaults(written_config(folder)).items():
         name, _, leaf = key.partition(".")
-        group = groups.get(name, getattr(config, name, None))
-        if leaf != "name" and is_dataclass(group) and leaf in vars(group):
-            if getattr(group, leaf) == getattr(type(group)(), leaf):  # type: ignore[operator]
-                groups[name] = replace(group, **{leaf: value})  # type: ignore[type-var]
+        group: Any = groups.get(name, getattr(config, name, None))
+        if leaf != "name" and leaf in getattr(group, "__dict__", ()) and vars(group)[leaf] == vars(type(group)())[leaf]:
+            groups[name] = replace(group, **{leaf: value})
     return replace(config, **groups)  # type: ignore[type-var]
 
 

@@ -65,5 +65,4 @@ def test_a_folder_keeps_the_defaults_that_it_began_with(name, tmp_path):
     config, began = stored(folder, schema), stored(folder, schema).algo
     config.algo = replace(began, **{key: None for key, default in vars(type(began)()).items() if default is None})
     job(config)
-    added = {"kl": 0, "settle": 1} if began.name == "ppo_lag" else {}
-    assert stored(folder, schema).algo == replace(began, charge_falls=False, **added)
+    assert stored(folder, schema).algo == began
