@@ -10,10 +10,12 @@ class FlipsafeError(Exception):
 
 
 def unknown(kind: str, name: str, choices: Iterable[str], listed: int = 8) -> FlipsafeError:
-    """The error for a name that is not among `choices`, pointing to the nearest. Up to `listed` are all shown."""
+    """The error for a name that is not among `choices`, pointing to one that is near. Up to `listed` are all shown."""
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = [by_lower[match] for match in get_close_matches(name.lower(), by_lower, n=1, cutoff=0)]
-    hint = f" The nearest is '{nearest[0]}'." if nearest else ""
+    # A name that was cut short, as trpo for trpo_lag, says more than one that differs by a letter, as crpo.
+    begun = [choice for choice in by_lower if len(name) > 2 and choice.startswith(name.lower())]
+    nearest = get_close_matches(name.lower(), begun or by_lower, n=1, cutoff=0 if begun else 0.5)
+    hint = f" The nearest is '{by_lower[nearest[0]]}'." if nearest else ""
     listing = f" Choices: {', '.join(by_lower.values())}." if 1 < len(by_lower) <= listed else ""
     return FlipsafeError(f"Unknown {kind} '{name}'.{hint}{listing}")
 

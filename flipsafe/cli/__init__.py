@@ -1,30 +1,27 @@
 """The command line: each command is a Hydra app around one job."""
 
 import os
-import re
 import sys
 from importlib.metadata import version
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from flipsafe.cli.help import HEADERS, KEYS, USAGE
-from flipsafe.cli.job import run_job, short_errors
-from flipsafe.cli.multirun import run_sweep_job
-from flipsafe.conf import store
-from flipsafe.conf.parsing import typed
+from flipsafe.cli.arguments import Arguments, parse
+from flipsafe.cli.help import USAGE, command_help
+from flipsafe.cli.job import job_config, run_job, short_errors
+from flipsafe.cli.multirun import compare_jobs, maximise_by_default, run_sweep_job, sweep_folder
+from flipsafe.conf import source
+from flipsafe.conf.parsing import checked
 from flipsafe.conf.schema import COMMANDS
 from flipsafe.errors import unknown
-
-HELP, SWEEP = {"-h", "--help"}, {"-m", "--multirun", "hydra.mode=MULTIRUN"}
-PATH_KEYS = ("out", "checkpoint", "candidates", "init", "env.python")
 
 
 def main() -> None:
     command = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
-    if command in HELP:
+    if command in ("-h", "--help"):
         print(USAGE)
     elif command == "--version":
         print(version("flipsafe"))
@@ -36,40 +33,42 @@ def main() -> None:
 
 def run(command: str) -> None:
     """Run a command on `sys.argv`. Bad input ends with one line and a non-zero status."""
-    if HELP & set(sys.argv):
-        # Hydra's own help takes most of a second, to list config groups that this one does not show.
-        print(HEADERS[command], KEYS, sep="\n\n")
-        sys.argv[1:] = [*(argument for argument in sys.argv[1:] if argument not in HELP | SWEEP), "--cfg", "job"]
-    sweeping = bool(SWEEP & set(sys.argv))
-    sys.argv[1:] = [_quote_paths(argument, sweeping) for argument in sys.argv[1:]]
+    with short_errors(command):
+        arguments = parse(command, sys.argv[1:])
+        source.install(command, arguments.config, arguments.folder)
+        if arguments.show:
+            _show(command, arguments)
+            return
+        maximise_by_default()
+        may_sweep = command in ("train", "flip") and (arguments.sweep or arguments.folder) and "--cfg" not in sys.argv
+        folder = sweep_folder(arguments) if may_sweep else None
+        try:
+            _launch(command, arguments)
+        except Exception:
+            if folder:
+                compare_jobs(folder)
+            raise
+        if folder:
+            compare_jobs(folder)
+
+
+def _show(command: str, arguments: Arguments) -> None:
+    """Hydra's own help takes most of a second, and its --cfg would print keys that nothing has checked."""
+    with hydra.initialize(version_base="1.3"):
+        composed = hydra.compose(arguments.config, arguments.overrides)
+    config = checked(composed, COMMANDS[command], resolve=False)
+    print(command_help(command) + "\n\n" if arguments.help else "", OmegaConf.to_yaml(config), sep="", end="")
+
+
+def _launch(command: str, arguments: Arguments) -> None:
     # A launcher's workers have another sys.argv, so the overrides travel with this function.
-    overrides = [argument for argument in sys.argv[1:] if re.match(r"[+~\w][\w.+/@]*=", argument)]
-    # Hydra refuses overrides on both sides of a flag.
-    sys.argv[1:] = sorted(sys.argv[1:], key=overrides.__contains__)
-
-    def app(composed: DictConfig) -> None:
+    def app(composed: DictConfig) -> float | None:
         if HydraConfig.get().mode == RunMode.MULTIRUN:
-            run_sweep_job(command, composed, overrides)
-        else:
-            with short_errors(command):
-                run_job(command, typed(composed, COMMANDS[command]))
+            return run_sweep_job(command, composed, arguments.overrides)
+        with short_errors(command):
+            return run_job(command, job_config(command, composed))
 
-    store.register(command)
+    sys.argv[1:] = [*arguments.overrides, *arguments.flags]
     # Makes Hydra raise its errors, which it would otherwise print at length.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    with short_errors(command):
-        hydra.main("pkg://flipsafe.conf", command, version_base="1.3")(app)()
-
-
-def _quote_paths(argument: str, sweeping: bool) -> str:
-    """Quote paths for Hydra, whose grammar takes no accents or brackets, and reads 2024.10 as a number."""
-    key, _, value = argument.partition("=")
-    if key not in PATH_KEYS or value in ("", "null", "[]") or value.lstrip("[")[0] in "'\"" or "${" in value:
-        return argument
-
-    def quoted(text: str) -> str:
-        return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"
-
-    if value.startswith("[") and value.endswith("]"):
-        return f"{key}=[{','.join(quoted(part.strip()) for part in value[1:-1].split(','))}]"
-    return f"{key}={','.join(map(quoted, value.split(',') if sweeping else [value]))}"
+    hydra.main(None, arguments.config, version_base="1.3")(app)()

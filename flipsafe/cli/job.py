@@ -1,18 +1,20 @@
 """Runs a command's job, and turns bad input into one line and an exit status."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-import yaml
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from flipsafe.conf.parsing import explain
+from flipsafe.conf.hints import explain
+from flipsafe.conf.parsing import typed
 from flipsafe.conf.schema import COMMANDS
+from flipsafe.envs.catalog import BUILT_IN
 from flipsafe.errors import FlipsafeError, Interrupted
 
 
@@ -24,9 +26,7 @@ class Failed(Exception):
 def short_errors(command: str) -> Iterator[None]:
     try:
         yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
-        if plugin := re.search("hydra/launcher/(joblib|submitit)", str(getattr(error, "missing_cfg_file", ""))):
-            sys.exit(f"Error: This launcher needs its plugin: pip install hydra-{plugin[1]}-launcher.")
+    except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"Error: {explain(error, COMMANDS[command])}")
     except (FlipsafeError, OSError) as error:
         sys.exit(f"Error: {error}")
@@ -42,7 +42,19 @@ def short_errors(command: str) -> Iterator[None]:
         sys.exit(f"Error: A job of the sweep died. The same command resumes it. {cause}")
 
 
-def run_job(command: str, config: Any) -> None:
+def job_config(command: str, composed: DictConfig) -> Any:
+    config, runtime = typed(composed, COMMANDS[command]), HydraConfig.get()
+    typed_keys = {override.partition("=")[0] for override in runtime.overrides.task}
+    # Hydra applies a file's values after the command line's choices.
+    chosen = runtime.runtime.choices.env if "env" in typed_keys and "env.id" not in typed_keys else ""
+    if (chosen in BUILT_IN or ":" in chosen) and config.env.id != chosen:
+        raise FlipsafeError(f"env={chosen} clashes with env.id: {config.env.id} in the config file.")
+    return config
+
+
+def run_job(command: str, config: Any, must_succeed: bool = True) -> float | None:
+    """Returns the objective, for a sweeper to maximise."""
     result = getattr(import_module(f"flipsafe.jobs.{command}"), command)(config)
-    if not getattr(result, "succeeded", True):
+    if must_succeed and not getattr(result, "succeeded", True):
         raise Failed
+    return getattr(result, "objective", None)

@@ -1,4 +1,4 @@
-"""The jobs of a sweep with `-m`: their folders, and their shares of the cores."""
+"""A sweep with `-m`: its jobs' folders, their shares of the cores, and the comparison at its end."""
 
 import hashlib
 import math
@@ -8,33 +8,40 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from flipsafe.cli.job import Failed, run_job, short_errors
+from flipsafe.cli.arguments import Arguments
+from flipsafe.cli.job import Failed, job_config, run_job, short_errors
 from flipsafe.conf.defaults import thread_count
-from flipsafe.conf.parsing import typed
 from flipsafe.conf.schema import COMMANDS
 from flipsafe.errors import FlipsafeError
 
 LONGEST_NAME = 120  # characters, of a sweep's folder
 
 
-def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> None:
+def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> float | None:
     """Run one job of `-m` in a folder of its own, on its share of the cores."""
     runtime = HydraConfig.get()
     swept = _swept(runtime, overrides)
     own = sorted(override for override in runtime.overrides.task if override.partition("=")[0].lstrip("+") in swept)
+    # A search runs its trials a few at a time, and wants a score for a flip without a certificate too.
+    searching = runtime.sweeper["_target_"].rpartition(".")[2] != "BasicSweeper"
+    jobs = runtime.sweeper.get("n_jobs") or math.prod(swept.values())
     try:
         with short_errors(command):
-            config = typed(composed, COMMANDS[command])
+            config = job_config(command, composed)
             if getattr(config, "out", None) and not OmegaConf.is_interpolation(composed, "out"):
                 config.out = str(Path(config.out, _folder_name([o for o in own if not o.startswith("out=")])))
             if getattr(config, "threads", 0) is None:
-                config.threads = _share(runtime.launcher, math.prod(swept.values()), thread_count(config))
-            run_job(command, config)
+                config.threads = _share(runtime.launcher, jobs, thread_count(config))
+            return run_job(command, config, must_succeed=not searching)
     except SystemExit as end:
         # Hydra goes on to the other jobs after an exception but not after an exit, and reports only the first.
         if isinstance(end.code, str):
@@ -44,6 +51,37 @@ def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> N
         if end.code == 1:
             raise Failed from None
         raise
+
+
+def maximise_by_default() -> None:
+    """Optuna's plugin minimises unless told otherwise, which would search for the worst return."""
+    store = ConfigStore.instance()
+    if store.get_type("hydra/sweeper/optuna.yaml") == ObjectType.CONFIG:
+        node = store.load("hydra/sweeper/optuna.yaml").node
+        node.direction = "maximize"
+        store.store("optuna", node, "hydra/sweeper")
+
+
+def sweep_folder(arguments: Arguments) -> Path | None:
+    """The `out` under which every job of a sweep gets a folder. None if there is no such one, or no sweep."""
+    parsed = OverridesParser.create().parse_overrides(arguments.overrides)
+    if any(override.key_or_group == "out" and override.is_sweep_override() for override in parsed):
+        return None
+    fixed = [str(override.input_line) for override in parsed if not override.is_sweep_override()]
+    with hydra.initialize(version_base="1.3"):
+        composed = hydra.compose(arguments.config, fixed, return_hydra_config=True)
+    if not (arguments.sweep or composed.hydra.mode == RunMode.MULTIRUN) or OmegaConf.is_interpolation(composed, "out"):
+        return None
+    return Path(str(composed.out)).expanduser() if composed.out else None
+
+
+def compare_jobs(folder: Path) -> None:
+    """End a sweep with its table and curves. Whatever goes wrong here must not hide a job's failure."""
+    if "compare" in COMMANDS and any(folder.glob("*/evaluation.json")):
+        try:
+            run_job("compare", COMMANDS["compare"](runs=str(folder)))
+        except (FlipsafeError, OSError) as error:
+            print(f"The sweep's runs were not compared: {error}", file=sys.stderr)
 
 
 def _swept(runtime: Any, overrides: list[str]) -> dict[str, int]:
@@ -60,7 +98,7 @@ def _swept(runtime: Any, overrides: list[str]) -> dict[str, int]:
 
 def _folder_name(overrides: list[str]) -> str:
     """Such as algo=cpo,seed=1. A name that had to be altered gets a digest, so that no two jobs share it."""
-    text = ",".join(overrides)
+    text = ",".join(overrides).replace("\\:", ".").replace(":", ".")  # as in my_module:MyAlgo
     name = re.sub(r"[^\w.,=+-]+", "_", text, flags=re.ASCII)[:LONGEST_NAME]
     return name if name == text else f"{name}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:6]}"
 

@@ -1,6 +1,8 @@
 defaults:
-  - evaluate_schema
+  - schema
   - common
   - env: default
+  - risk: null
+  - model: null
   - override hydra/job_logging: none
   - _self_

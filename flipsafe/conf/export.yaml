@@ -1,5 +1,5 @@
 defaults:
-  - export_schema
+  - schema
   - common
   - override hydra/job_logging: none
   - _self_

@@ -1,5 +1,5 @@
 defaults:
-  - flip_schema
+  - schema
   - common
   - env: default
   - algo: ppo_lag

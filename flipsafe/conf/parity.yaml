@@ -1,5 +1,5 @@
 defaults:
-  - parity_schema
+  - schema
   - common
   - env: default
   - override hydra/job_logging: none

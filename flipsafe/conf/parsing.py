@@ -1,71 +1,102 @@
-"""From what Hydra composed, or failed to compose, to a typed config or a short error."""
+"""From the plain values that Hydra composed to a typed config."""
 
 import re
 from dataclasses import fields, is_dataclass
-from typing import Any
+from decimal import Decimal
+from typing import Any, get_args, get_origin, get_type_hints
 
-from hydra.errors import MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from flipsafe.conf.store import GROUPS
-from flipsafe.errors import FlipsafeError, unknown
+from flipsafe.conf.files import WITHHELD
+from flipsafe.conf.hints import unknown_key, unknown_option
+from flipsafe.conf.store import GROUPS, class_named, groups_of
+from flipsafe.errors import FlipsafeError
 
-KINDS = {"algo": "algorithm", "env": "task", "risk": "risk measure"}
+SCALES = {"": 1, "%": Decimal("0.01"), "k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9}
 
 
 def typed(composed: DictConfig, schema: type) -> Any:
-    """The composed config as `schema`. Keys added with `+` are refused too: no job would read them."""
-    given = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-    assert isinstance(given, dict)
-    node = OmegaConf.structured(schema)
-    for group in GROUPS.keys() & node.keys() & given.keys():
-        name = given[group].get("name") if isinstance(given[group], dict) else given[group]
-        if name not in GROUPS[group]:
-            raise unknown(KINDS.get(group, group), str(name), GROUPS[group])
-        node[group] = GROUPS[group][name]
-    return OmegaConf.to_object(OmegaConf.merge(node, given))
+    return OmegaConf.to_object(checked(composed, schema))
 
 
-def explain(error: Exception, schema: type) -> FlipsafeError:
-    """A short version of an error that Hydra, OmegaConf or YAML raised over the user's input."""
-    if isinstance(error, UnicodeDecodeError):
-        return FlipsafeError("A config file is not in UTF-8. Save it again with that encoding.")
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, name = str(error.missing_cfg_file).partition("/")
-        if group == "env" and ":" in name:
-            return FlipsafeError(f"'{name}' is not a built-in task. For your own, use env=gym env.id={name}.")
-        return unknown(KINDS.get(group, group), name, error.options)
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, OmegaConfBaseException):
-        cause = cause.__cause__ or cause.__context__
-    if isinstance(cause, ConfigAttributeError | ConfigKeyError):
-        override = re.search(r"Could not override '(.+?)'", str(error))
-        return _unknown_key(override[1] if override else str(cause.full_key), schema)
-    if isinstance(cause, OmegaConfBaseException):
-        return FlipsafeError(f"Bad value for {cause.full_key}: {str(cause).splitlines()[0].rstrip('.')}.")
-    if stray := re.match(r"Could not override '(.+?)'", str(error)):
-        return _unknown_key(stray[1], schema)
-    lines = [line.strip() for line in str(error).splitlines() if line.strip() and "http" not in line]
-    return FlipsafeError(" ".join(lines[:4]))
+def checked(composed: DictConfig, schema: type, resolve: bool = True) -> Any:
+    """The composed config with the types of `schema`. Keys added with `+` are refused too: no job would read them."""
+    given: Any = OmegaConf.to_container(composed, resolve=resolve, throw_on_missing=resolve)
+    node, hints = OmegaConf.structured(schema), _hints(schema)
+    for group in [group for group in groups_of(schema) if group in GROUPS and group in given]:
+        keys = given[group] = given[group] or {}
+        if not isinstance(keys, dict):
+            raise FlipsafeError(f"{group} must be chosen by its name, as in {group}={next(iter(GROUPS[group]))}.")
+        if "name" in keys:
+            hints[group] = _class_of(group, str(keys["name"]))
+            node[group] = hints[group]
+            node[group].name = keys["name"]
+        elif not keys:
+            del given[group]
+        elif group == "risk":  # keys to change on what a checkpoint has
+            known = {key: hint for kind in GROUPS[group].values() for key, hint in _hints(kind).items()}
+            given[group] = {key: _parse(x, known.get(key), f"{group}.{key}", schema) for key, x in keys.items()}
+        else:
+            raise FlipsafeError(f"{group}.{next(iter(keys))} needs {group}= beside it.")
+    if "%" in str(given.get("risk", {}).get("limit")) and not getattr(hints["risk"], "probability", True):
+        raise FlipsafeError(
+            f"risk.limit={given['risk']['limit']} is a probability, and risk={given['risk']['name']} bounds none. "
+            "Add risk=chance."
+        )
+    return OmegaConf.merge(node, _parse_fields(given, hints, "", schema))
 
 
-def _unknown_key(key: str, schema: type) -> FlipsafeError:
-    group, _, leaf = key.partition(".")
-    owners = [name for name, option in GROUPS.get(group, {}).items() if leaf in _keys(option())]
-    if owners and group in _keys(schema()):
-        return FlipsafeError(f"The key '{key}' goes only with {' or '.join(f'{group}={name}' for name in owners)}.")
-    keys = _keys(schema())
-    keys += [f"{g}.{k}" for g in GROUPS if g in keys for option in GROUPS[g].values() for k in _keys(option())]
-    return unknown("key", key, keys, listed=0)
+def _class_of(group: str, name: str) -> type:
+    if kind := class_named(group, name):
+        return kind
+    if ":" in name:
+        raise FlipsafeError(f"{group}.name is {name}, but a name imports nothing. Choose it with {group}={name}.")
+    raise unknown_option(group, name)
 
 
-def _keys(config: Any) -> list[str]:
-    keys = []
-    for field in fields(config):
-        value = getattr(config, field.name)
-        keys += [
-            field.name,
-            *(f"{field.name}.{key}" for key in (_keys(value) if is_dataclass(value) else ())),
-        ]
-    return keys
+def _hints(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind)}
+
+
+def _parse_fields(given: dict[str, Any], hints: dict[str, Any], prefix: str, schema: type) -> dict[str, Any]:
+    for key, value in given.items():
+        if key not in hints:
+            path = f"{prefix}{key}"
+            while isinstance(value, dict) and value:
+                key, value = next(iter(value.items()))
+                path += f".{key}"
+            raise unknown_key(path, schema, [prefix + name for name in hints])
+    return {key: _parse(value, hints[key], prefix + key, schema) for key, value in given.items()}
+
+
+def _parse(value: Any, hint: Any, key: str, schema: type) -> Any:
+    """Reads numbers wherever the type asks for one. OmegaConf checks the rest."""
+    kinds = get_args(hint) if type(None) in get_args(hint) else (hint,)
+    kind = kinds[0]
+    if value == WITHHELD:
+        raise FlipsafeError(f"A run folder's config.yaml chooses no code to run. Give {key}= on the command line.")
+    if value is None or (isinstance(value, str) and (value == "???" or "${" in value)):  # left open, for --help
+        return value
+    if is_dataclass(kind) and isinstance(value, dict):
+        return _parse_fields(value, _hints(kind), f"{key}.", schema)
+    if get_origin(kind) is list:
+        return [_parse(x, get_args(kind)[0], key, schema) for x in (value if isinstance(value, list) else [value])]
+    if get_origin(kind) is dict:
+        if not isinstance(value, dict):
+            raise FlipsafeError(f"Bad value for {key}: it takes names with values, as in '{key}={{first:1,second:2}}'.")
+        return {name: _parse(x, get_args(kind)[1], f"{key}.{name}", schema) for name, x in value.items()}
+    return _number(value, kind, key) if kind in (int, float) else value
+
+
+def _number(value: Any, kind: type, key: str) -> Any:
+    """Also 1%, 10M, and 1e3 for a whole number."""
+    parts = re.fullmatch(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([%kKMBG]?)", str(value).strip())
+    if not parts:
+        if isinstance(value, float) and kind is float:  # inf and nan, which the range checks refuse
+            return value
+        raise FlipsafeError(f"Bad value for {key}: '{value}' is not a number such as 0.01, 1%, 1e7 or 10M.")
+    number = Decimal(parts[1]) * SCALES[parts[2]]
+    if kind is int and number != int(number):
+        raise FlipsafeError(f"{key}={value} must be a whole number.")
+    return kind(number)

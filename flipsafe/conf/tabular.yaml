@@ -1,5 +1,5 @@
 defaults:
-  - tabular_schema
+  - schema
   - common
   - override hydra/job_logging: none
   - _self_

@@ -1,5 +1,5 @@
 defaults:
-  - train_schema
+  - schema
   - common
   - env: SafetyPointGoal1-v0
   - algo: ppo_lag

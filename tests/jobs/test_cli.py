@@ -1,37 +1,36 @@
+# ruff: noqa: F811
 import json
-import sys
 
 import pytest
 import yaml
+from command_line import call  # noqa: F401
 from policies import constant_policy
 
 from flipsafe import Cost
-from flipsafe.cli import main
 from flipsafe.storage.checkpoint import Checkpoint
-
-
-@pytest.fixture
-def call(tmp_path, monkeypatch, capsys):
-    """Runs a command in this process, which is quicker. Returns its exit message and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["flipsafe", *arguments])
-        try:
-            main()
-        except SystemExit as stop:
-            return stop.code, capsys.readouterr().out
-        return 0, capsys.readouterr().out
-
-    return run
 
 
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("trian", "Unknown command 'trian'. The nearest is 'train'"),
-        ("train algo=ppo", "Unknown algorithm 'ppo'"),
+        ("train algo=ppo_la", "Unknown algorithm 'ppo_la'. The nearest is 'ppo_lag'"),
+        ("train algo=dqn", "Unknown algorithm 'dqn'. Choices: "),
+        ("train algo=[cpo,pcpo]", "algo takes one name"),
+        ("train algo=null", "Unknown algorithm 'none'"),
+        ("train env=CartPole-v1", "env=gym env.id=CartPole-v1"),
+        ("train algo.gamma=0.9", "Use 'algo.discount'"),
+        ("train gae_lambda=0.9", "Use 'algo.trace'"),
+        ("train epochs=3", "Use 'algo.passes'"),
+        ("train algo_cfgs.cost_limit=3", "Use 'risk.limit'"),
+        ("train +train_cfgs.total_steps=3", "Use 'steps'"),
+        ("train limit=3", "Use 'risk.limit'"),
+        ("train risk.limit=1%", "Add risk=chance"),
+        ("train risk.limit=0,5", "has a comma"),
+        ("train seed=1.5", "whole number"),
+        ("train --seed 3", "Cannot read '--seed'"),
+        ("train seed = 3", "Cannot read 'seed'"),
+        ("train --config-name nothing", "There is no config file nothing.yaml"),
         ("train env=SafetyPointGoal1", "The nearest is 'SafetyPointGoal1-v0'"),
         ("train env.id=SafetyCarGaol2-v0", "The nearest is 'SafetyCarGoal2-v0'"),
         ("train env=gym", "env.id=my_module:MyEnv-v0"),

@@ -41,7 +41,7 @@ def outs(monkeypatch, tmp_path):
         found = []
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
-        monkeypatch.setattr(multirun, "run_job", lambda command, config: found.append(config.out))
+        monkeypatch.setattr(multirun, "run_job", lambda command, config, **_: found.append(config.out))
         monkeypatch.setattr(sys, "argv", ["train.py", "-m", "hydra/hydra_logging=none", *arguments])
         cli.run("train")
         return found

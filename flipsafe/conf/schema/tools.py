@@ -1,6 +1,7 @@
 """The keys of the commands that train no network."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from flipsafe.conf.schema.job import EnvConfig
 
@@ -9,6 +10,7 @@ from flipsafe.conf.schema.job import EnvConfig
 class ExportConfig:
     checkpoint: str | None = None
     out: str | None = None  # by default policy.onnx beside the policy file
+    model: Any = None  # my_module:MyModel, or a list, if the policy has a network of your own
 
 
 @dataclass

@@ -1,0 +1,5 @@
+defaults:
+  - schema
+  - common
+  - override hydra/job_logging: none
+  - _self_
