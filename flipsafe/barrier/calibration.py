@@ -1,43 +1,56 @@
 """Sets a shield's threshold to the user's limit."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
-from flipsafe.algos import Assured
-from flipsafe.conf.schema import TrainConfig
 from flipsafe.policies.shielded import Shielded
-from flipsafe.runner.evaluator import Evaluator
-from flipsafe.runner.seeds import Stream, stream
+from flipsafe.risk.evaluation import ALPHA, Evaluation
+from flipsafe.risk.measures import Risk
 
 FACTOR = 2.0
 STRICTER, LAXER = 5, 5  # the most steps in each direction
-# Far stricter than the final evaluation's 2.5%, which should then pass on episodes of its own.
-ALPHA = 1e-3
+# For a fixed number of episodes: far stricter than the final evaluation, which should then pass on as many of its own.
+STRICT = 1e-3
 
 
-def calibrate(policy: Shielded, evaluator: Evaluator, config: TrainConfig) -> Shielded:
-    """Walk from the training threshold: up while that earns more within the limit, or down until within it.
+def choose_threshold(
+    policy: Shielded, risk: Risk, measure: Callable[[Shielded, int], Evaluation], loosen: bool = True
+) -> Shielded:
+    """Walk from the training threshold: up while that earns more within the limits, or down until within them.
 
-    If no threshold is shown to be within the limit, the one with the lowest risk is kept.
+    `measure(policy, n)` plays fresh episodes for the nth try. If no threshold is shown to be within the limits, the
+    one with the lowest risk is kept. Without `loosen`, a limit's slack is never spent.
     """
+    singles = risk.constraints()
     tried: dict[float, tuple[float, float]] = {}
 
-    def measure(threshold: float) -> tuple[float, float]:
-        shielded = replace(policy, threshold=threshold)
-        evaluation = evaluator.play(
-            shielded, int(config.episodes or 0), stream(config.seed, Stream.CALIBRATION, len(tried))
-        )
-        tried[threshold] = (max(evaluation.excess_bound(config.risk, ALPHA), 0), -evaluation.returns.mean)
+    def score(threshold: float) -> tuple[float, float]:
+        """The lower the better. It begins with 0 within the limits."""
+        seen = measure(replace(policy, threshold=threshold), len(tried)).with_guesses()
+        within = all(seen.excess_bound(single, ALPHA if seen.sequential else STRICT) <= 0 for single in singles)
+        used = max(seen.mean(single) / (single.limit or 1) for single in singles)
+        tried[threshold] = (0 if within else 1 + used, -seen.returns.mean)
         return tried[threshold]
 
+    if not singles:
+        return policy
     threshold = policy.threshold
-    best = measure(threshold)
+    best = score(threshold)
     within = best[0] == 0
-    if within and isinstance(config.algo, Assured):
-        return policy  # it stands for the almost-sure constraint, so it never spends a limit's slack
+    if within and not loosen:
+        return policy
     for _ in range(LAXER if within else STRICTER):
         threshold = min(threshold * FACTOR, 1.0) if within else threshold / FACTOR
-        result = measure(threshold)
+        result = score(threshold)
         if (result >= best or threshold == 1) if within else result[0] == 0:
             break
         best = result
     return replace(policy, threshold=min(tried, key=tried.__getitem__))
+
+
+def calibrate(policy, evaluator, config):  # type: ignore[no-untyped-def]
+    """Until runner/run.py calls `calibrated`."""
+    from flipsafe.runner.assessment import calibrated
+
+    loosen = config.algo.name != "assured"
+    return calibrated(policy, config.risk, evaluator.task, evaluator.threads, config.episodes, config.seed, loosen)

@@ -1,9 +1,8 @@
 """`flipsafe evaluate`: measure saved policies on fresh episodes."""
 
-import io
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,17 +13,15 @@ from flipsafe.conf.schema import EnvConfig, EvaluateConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.report import console
 from flipsafe.report.comparison import Comparison
-from flipsafe.report.danger import danger_map
 from flipsafe.report.publish import publish, publish_comparison, read_history, write_report
-from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import standard_measures
 from flipsafe.risk.results import PolicyResult
-from flipsafe.runner.evaluator import Evaluator, Recorder
+from flipsafe.runner.assessment import assess, save_evaluation
+from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.checkpoint import Checkpoint, check_fit
-from flipsafe.storage.folder import ALWAYS_FREE, claim, write_bytes, write_json
+from flipsafe.storage.folder import ALWAYS_FREE, claim
 
 RECORDED = 6  # episodes
 MOST_REPORTS = 5  # in a longer list, the runs get no page of their own
@@ -97,20 +94,6 @@ def task_for(checkpoints: Sequence[Checkpoint], env: EnvConfig, factory: Factory
     return task
 
 
-@contextmanager
-def watched(evaluator: Evaluator, title: str, episodes: int) -> Iterator[Evaluator]:
-    """The evaluator with a progress bar."""
-    counts: list[int] = []
-    with console.progress(title, episodes) as advance:
-
-        def note(finished: int) -> None:
-            if finished:
-                counts.append(finished)
-                advance(sum(counts), "")
-
-        yield replace(evaluator, advance=note)
-
-
 def measure(
     checkpoint: Checkpoint,
     name: str,
@@ -121,13 +104,9 @@ def measure(
     pictures: bool = True,
 ) -> PolicyResult:
     """Play the episodes, and write evaluation.json and episodes.csv. `pictures` gathers what a report draws."""
-    recorder = Recorder(RECORDED if pictures else 0)
-    with watched(evaluator, "Evaluating", episodes) as evaluator:
-        evaluation = evaluator.play(checkpoint.policy, episodes, seed, recorder)
-    write_bytes(folder / "episodes.csv", _table(evaluation))
-    write_json(folder / "evaluation.json", evaluation.summary())
-    danger = danger_map(checkpoint.policy, evaluator.task) if recorder.recordings else None
-    return PolicyResult(name, evaluator.task.id, checkpoint.risk, evaluation, folder, recorder.recordings, danger)
+    result = assess(checkpoint.policy, checkpoint.risk, name, evaluator, episodes, seed, folder, pictures)
+    save_evaluation(result)
+    return result
 
 
 def _require_scene(task: Task) -> None:
@@ -140,11 +119,3 @@ def _require_scene(task: Task) -> None:
         f"video=true needs a view from above, and {task.id} has none on the {task.backend} back end. "
         "The native navigation tasks and Planning2D-v0 have one."
     )
-
-
-def _table(evaluation: Evaluation) -> bytes:
-    names = list(dict.fromkeys(["return", "cost", "length", *evaluation.columns]))
-    text = io.BytesIO()
-    rows = np.column_stack([evaluation.columns[name] for name in names])
-    np.savetxt(text, rows, fmt="%.12g", delimiter=",", header=",".join(names), comments="")
-    return text.getvalue()

@@ -4,25 +4,25 @@ import hashlib
 import json
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from flipsafe.conf.defaults import Factory, choose_task, default_folder, episodes_for, inherit, thread_count, tune
 from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.evaluate import measure, task_for, watched
+from flipsafe.jobs.evaluate import measure, task_for
 from flipsafe.launch.levels import plan_runs, train_levels
 from flipsafe.launch.local import check_launcher
 from flipsafe.policies.base import Policy
 from flipsafe.policies.mixture import Mixture
 from flipsafe.report.publish import publish_flip
-from flipsafe.risk.certificate import ERROR, Measure, Weights, certify_episode_coin, certify_step_coin
-from flipsafe.risk.evaluation import Evaluation, as_json
+from flipsafe.risk.certificate import Measure, Weights, certify_episode_coin, certify_step_coin
+from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import standard_measures
 from flipsafe.risk.results import Candidate, FlipResult
+from flipsafe.runner.assessment import watched
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.checkpoint import POLICY, Checkpoint, policy_path
@@ -76,7 +76,7 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
             episodes = max(episodes, result.certificate.episodes)
             result.validation = measure(checkpoint, str(folder), evaluator, episodes, seed, folder)
             checkpoint.save(folder / POLICY)
-        write_json(folder / "flip.json", _summary(result))
+        write_json(folder / "flip.json", result.summary())
         publish_flip(result)
     return result
 
@@ -110,7 +110,7 @@ def _select(
     """Measure every candidate. All meet the same layouts, which sharpens their differences."""
     names = [*config.candidates, *(str(run.out) for run in trained)]
     levels = [*(None for _ in config.candidates), *(run.risk.limit for run in trained)]
-    with watched(evaluator, "Measuring candidates", episodes * len(policies)) as evaluator:
+    with watched(evaluator, "Measuring candidates") as evaluator:
         return [
             Candidate(name, level, evaluator.play(policy, episodes, stream(config.seed, Stream.SELECTION)))
             for name, level, policy in zip(names, levels, policies, strict=True)
@@ -123,7 +123,7 @@ def _weigher(config: FlipConfig, evaluator: Evaluator, mixture: Callable[[Weight
     own_key = zlib.crc32(b"".join(policy_path(name).read_bytes() for name in config.candidates))
 
     def weigh(weights: Weights, episodes: int) -> Evaluation:
-        with watched(evaluator, "Certifying", episodes) as own:
+        with watched(evaluator, "Certifying") as own:
             return own.play(mixture(weights), episodes, stream(config.seed, Stream.WEIGHING, own_key, next(calls)))
 
     return weigh
@@ -136,36 +136,3 @@ def _clear_earlier_mixture(folder: Path) -> None:
         set_aside(folder, label, [*POLICY_RESULTS, "flip.json"])
     elif (folder / "episodes.csv").exists():
         set_aside(folder, "cut-short", POLICY_RESULTS)
-
-
-def _summary(result: FlipResult) -> dict[str, Any]:
-    def entry(candidate: Candidate) -> dict[str, Any]:
-        evaluation = candidate.evaluation
-        return {
-            "checkpoint": candidate.checkpoint,
-            "level": candidate.level,
-            "episodes": len(evaluation),
-            "return": as_json(evaluation.returns),
-            "risk": as_json(evaluation.interval(result.risk)),
-        }
-
-    certificate, single = result.certificate, result.best_single
-    return {
-        "task": result.task,
-        "risk": asdict(result.risk),
-        "coin": result.coin,
-        "verdict": result.verdict,
-        "certified": result.certified,
-        "certificate": certificate
-        and {
-            "confidence": 1 - ERROR,
-            "bound": certificate.bound,
-            "episodes": certificate.episodes,
-            "episodes_needed": certificate.needed,
-        },
-        "members": [{"checkpoint": member.checkpoint, "weight": weight} for member, weight in result.members],
-        "validation": result.validation and result.validation.evaluation.summary(),
-        "best_single": single and entry(single),
-        "candidates": [entry(candidate) for candidate in result.candidates],
-        "failed": result.failures,
-    }

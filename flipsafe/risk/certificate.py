@@ -1,24 +1,30 @@
-"""From candidate policies to a mixture whose risk is within the limit with 95% confidence.
+"""From candidate policies to a mixture that is proved to be within every limit.
 
 The LP favours lucky estimates, so the episodes that pick the candidates never enter a bound. They only
-decide which few are measured again, and on how many episodes. Those fresh episodes fix the weight.
+decide which few are measured again, and on how many episodes. Those fresh episodes fix the weights.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flipsafe.risk.evaluation import ALPHA, FEWEST_EPISODES, Evaluation
+from flipsafe.risk.evaluation import ALPHA, Evaluation
 from flipsafe.risk.measures import Risk
-from flipsafe.risk.mixing import best_weights
+from flipsafe.risk.mixing import best_weights, safest_weights
+from flipsafe.risk.stopping import MOST_EPISODES, more
 
-ERROR = 0.05  # the chance that a certificate is wrong
-SLACK = 0.11  # the share of the limit that the width of the bounds may use up
-RESERVE = 0.04  # a share left unused, so that a validation seldom comes out above the limit by chance
-BEYOND_REACH = 10**9  # episodes
+# The chance that a certificate is wrong. It is one side of a 95% interval, so that its bounds can end the report's
+# intervals, and so that a run and the one rerun that it may advise together err at most 5% of the time.
+ERROR = ALPHA
+PLANNED = 0.8  # the share of the error for the planned episodes. The rest is for playing on, if they do not decide
+SLACK = 0.13  # the share of a limit that the width of the bounds may use up
+RESERVE = 0.03  # a share left unused, so that a validation seldom comes out above the limit by chance
 SEARCH_ROUNDS = 6
-BACK_OFF = (1.0, 0.8, 0.0)  # shares of the found weight that the step coin tries to certify, in turn
+# The step coin tries these shares of the weight that it found, in turn, each with its share of the error.
+BACK_OFF = {1.0: 0.5, 0.8: 0.25, 0.0: 0.25}
+FEWEST_EPISODES = 30
 
 Weights = dict[int, float]  # by candidate
 # Plays a mixture for a number of episodes that no earlier call has used.
@@ -29,81 +35,201 @@ Measure = Callable[[Weights, int], Evaluation]
 class Certificate:
     weights: Weights
     certified: bool
-    bound: float  # on the mixture's risk
-    episodes: int  # behind the bound
-    needed: int | None = None  # when not certified: how many episodes should do, if any number would
+    bounds: list[float]  # on the mixture's risk, for each of `risk.constraints()`; infinite if nothing can be proved
+    episodes: int  # behind the bounds
+    needed: int | None = None  # when not certified: the `max_episodes` that should do, if any would
+
+    @property
+    def bound(self) -> float:
+        return self.bounds[0]
+
+
+class Table:
+    """Evaluations side by side. Each matrix has a row for each limit, and a column for each evaluation."""
+
+    def __init__(self, risk: Risk, evaluations: Sequence[Evaluation]) -> None:
+        self.risk, self.singles = risk, risk.constraints()
+        self.provable = all(e.provable(single) for e in evaluations for single in self.singles)
+        # Weights are chosen in the same way when nothing can be proved.
+        self.evaluations = list(evaluations if self.provable else (e.with_guesses() for e in evaluations))
+        self.returns = np.array([e.columns["return"].mean() for e in evaluations])
+        self.limits = np.array([single.limit for single in self.singles])
+        self.excess = np.array([[e.excess(single) for e in evaluations] for single in self.singles])
+        self.exposure = np.array([[e.exposure(single) for e in evaluations] for single in self.singles])
+        self.allowance = self.limits[:, None] * self.exposure
+
+    def bound(self, index: int, alpha: float, episodes: int | None = None) -> np.ndarray:
+        return np.array([self.evaluations[index].excess_bound(single, alpha, episodes) for single in self.singles])
+
+    def bounds(self, alpha: float) -> np.ndarray:
+        return np.column_stack([self.bound(index, alpha) for index in range(len(self.evaluations))])
+
+    def safest(self, excess: np.ndarray) -> np.ndarray:
+        """The weights that keep furthest from the limits, each counted in proportion to its size."""
+        scale = self.allowance.mean(1, keepdims=True)
+        return safest_weights(excess / np.where(scale > 0, scale, 1))
+
+    def best(self, excess: np.ndarray, spare: float) -> np.ndarray:
+        """The best weights that leave a share of each limit unused, or else the safest."""
+        weights = best_weights(self.returns, excess + spare * self.allowance)
+        return self.safest(excess) if weights is None else weights
+
+    def plan(self, weights: np.ndarray, alpha: float, most: int) -> list[int]:
+        """Episodes for each, so that this mixture's bounds are likely to pass, and waste little of the limits."""
+        plan = np.array([min(max(len(e), FEWEST_EPISODES), most) for e in self.evaluations])
+        if not self.limits.all():
+            return plan.tolist()  # no number would do
+        gap, slack = -self.excess @ weights, SLACK * self.allowance @ weights
+        room = np.maximum(gap / 2, np.where(gap > 0.99 * slack, slack, 1e-9 * slack))
+        waste = np.zeros(self.excess.shape)
+        stale = np.flatnonzero(weights)
+        while True:
+            for index in stale:
+                waste[:, index] = weights[index] * (self.bound(index, alpha, plan[index]) - self.excess[:, index])
+            tightest = (waste.sum(1) / room).argmax()
+            # More episodes go where each one narrows the mixture's bound the most.
+            use = waste[tightest] / plan * (plan < most)
+            if waste[tightest].sum() <= room[tightest] or use.max() <= 0:
+                return plan.tolist()
+            stale = np.array([use.argmax()])
+            plan[use.argmax()] = min(more(plan[use.argmax()]), most)
 
 
 def certify_episode_coin(
     risk: Risk, candidates: Sequence[Evaluation], measure: Measure, most_episodes: int
 ) -> Certificate | None:
-    """Certify one toss per episode. None if even the safest candidate is over the limit.
+    """Certify one toss per episode. None if no mixture's estimate is within the limits.
 
-    Each of the k shortlisted candidates gets a bound at error ERROR / k. All hold at once with 95%
-    confidence, and then any weights that keep the bounds within the limit keep the risk within it.
+    Each of k shortlisted candidates gets a bound for each of m limits, at error ERROR / (k m). All hold at once, and
+    then any weights that keep the bounds within the limits keep the risks within them.
     """
-    returns = _returns(candidates)
-    hopeful = best_weights(returns, np.array([c.excess(risk) for c in candidates]))
-    if hopeful is None:
+    table = Table(risk, candidates)
+    if best_weights(table.returns, table.excess) is None:
         return None
-    # The LP's pair, and whichever safer candidates a pessimist would want beside it.
-    cautious_excess = np.array([c.excess_bound(risk, ALPHA) for c in candidates])
-    cautious = best_weights(returns, cautious_excess)
-    shortlist = {*np.flatnonzero(hopeful).tolist()}
-    shortlist |= {int(cautious_excess.argmin())} if cautious is None else {*np.flatnonzero(cautious).tolist()}
-    chosen = sorted(shortlist)
-    alpha = ERROR / len(chosen)
-
-    plan = _plan(risk, [candidates[i] for i in chosen], alpha, most_episodes)
-    fresh = [measure({i: 1.0}, episodes) for i, episodes in zip(chosen, plan, strict=True)]
-    excess = np.array([evaluation.excess_bound(risk, alpha) for evaluation in fresh])
-    exposure = np.array([evaluation.exposure(risk) for evaluation in fresh])
-    safest = int(excess.argmin())
-    if excess[safest] > 0:
-        return _failed(risk, {chosen[safest]: 1.0}, fresh[safest], alpha)
-    weights = best_weights(_returns(fresh), excess + RESERVE * risk.limit * exposure)
-    weights = np.eye(len(chosen))[safest] if weights is None else weights
-    bound = risk.limit + float(weights @ excess / (weights @ exposure))
-    return Certificate({i: float(w) for i, w in zip(chosen, weights, strict=True) if w}, True, bound, sum(plan))
+    # What the estimates favour, and whichever safer candidates a pessimist would want beside it.
+    hopeful, cautious = table.best(table.excess, SLACK), table.best(table.bounds(ALPHA), 0)
+    chosen = np.flatnonzero(hopeful + cautious).tolist()
+    alpha = ERROR / (len(chosen) * len(table.singles))
+    plan = table.plan(0.9 * hopeful + 0.1 * cautious, PLANNED * alpha, most_episodes)
+    return _weigh(risk, [{i: 1.0} for i in chosen], [plan[i] for i in chosen], measure, alpha, most_episodes)
 
 
 def certify_step_coin(
     risk: Risk, candidates: Sequence[Evaluation], measure: Measure, most_episodes: int
 ) -> Certificate | None:
-    """Certify a toss at every decision. None if even the safest candidate is over the limit.
+    """Certify a toss at every decision. None if no mixture's estimate is within the limits.
 
-    The risk is then not linear in the weight, so the mixture itself is measured: first to find the weight,
-    then on fresh episodes to bound its risk. The tries share the error probability.
+    The risk is then not linear in the weights, so the mixture itself is measured: first to find them, on a line from
+    safe to bold, and then on fresh episodes to bound its risk. The tries share the error probability.
     """
-    excess = np.array([c.excess(risk) for c in candidates])
-    if excess.min() > 0:
+    table = Table(risk, candidates)
+    if best_weights(table.returns, table.excess) is None:
         return None
-    returns = _returns(candidates)
-    cautious = np.array([c.excess_bound(risk, ALPHA) for c in candidates])
-    pair = best_weights(returns, cautious)
-    safe = int((cautious if pair is None else np.where(pair > 0, cautious, np.inf)).argmin())
-    # The partner that the LP would give the safe one: the most return gained at the limit.
-    share = np.minimum(1, -excess[safe] / np.maximum(excess - excess[safe], 1e-300))
-    gain = share * (returns - returns[safe])
-    bold = int(gain.argmax()) if gain.max() > 0 else safe
+    aim = best_weights(table.returns, table.bounds(ALPHA))
+    aim = table.best(table.excess, SLACK) if aim is None else aim
+    chosen = np.flatnonzero(aim)
+    safe = np.zeros(len(aim))
+    safe[chosen] = table.safest(table.excess[:, chosen])
+    falling = safe > aim + 1e-9
+    bold = safe + (aim - safe) * (safe[falling] / (safe - aim)[falling]).min() if falling.any() else safe
 
-    def mixture(weight: float) -> Weights:
-        return {i: w for i, w in ((safe, 1 - weight), (bold, weight)) if w > 0}
+    def mixture(share: float) -> Weights:
+        weights = (1 - share) * safe + share * bold
+        return {i: float(w / weights[weights > 1e-9].sum()) for i, w in enumerate(weights) if w > 1e-9}
 
-    alpha = ERROR / len(BACK_OFF)
-    episodes = min(sum(_plan(risk, [candidates[i] for i in sorted({safe, bold})], alpha, most_episodes)), most_episodes)
-    weight = 0.0
-    if bold != safe:
-        # Twice the plan: the bound must pass, not just be narrow.
-        episodes = min(2 * episodes, most_episodes)
-        aim = (1 - SLACK - RESERVE) * risk.limit
-        weight = _search(lambda w: measure(mixture(w), max(episodes // 4, FEWEST_EPISODES)).mean(risk), aim)
-    for tried in dict.fromkeys(weight * share for share in BACK_OFF):
-        fresh = measure(mixture(tried), episodes)
-        bound = fresh.excess_bound(risk, alpha)
-        if bound <= 0:
-            return Certificate(mixture(tried), True, risk.limit + bound / fresh.exposure(risk), episodes)
-    return _failed(risk, mixture(0.0), fresh, alpha)
+    def used(share: float) -> float:
+        seen = measure(mixture(share), max(episodes // 4, FEWEST_EPISODES))
+        return max(seen.mean(single) / (single.limit or 1e-300) for single in table.singles)
+
+    alpha = ERROR / len(table.singles)
+    episodes = min(sum(np.array(table.plan(aim, alpha / 2, most_episodes))[chosen].tolist()), most_episodes)
+    tries = {0.0: 1.0}
+    if falling.any():
+        episodes = min(2 * episodes, most_episodes)  # twice the plan: the bound must pass, and not just be narrow
+        if found := _search(used, 1 - SLACK - RESERVE):
+            tries = {found * share: error for share, error in BACK_OFF.items()}
+    for share, error in tries.items():
+        # Only the last try plays on: before that, a safer weight is the cheaper remedy.
+        most = episodes if share else most_episodes
+        certificate = _weigh(risk, [mixture(share)], [episodes], measure, alpha * error, most, final=not share)
+        if certificate is not None:
+            break
+    return certificate
+
+
+def _weigh(
+    risk: Risk, members: list[Weights], plan: list[int], measure: Measure, alpha: float, most: int, final: bool = True
+) -> Certificate | None:
+    """Bound each member on fresh episodes, and play on until some weights pass. Unless `final`, give up at once."""
+    fresh = [measure(member, episodes) for member, episodes in zip(members, plan, strict=True)]
+    later = (1 - PLANNED) * alpha
+    while True:
+        table = Table(risk, fresh)
+        bounds = np.column_stack(
+            [table.bound(i, later if e.sequential else PLANNED * alpha) for i, e in enumerate(fresh)]
+        )
+        weights = table.best(bounds, RESERVE)
+        passed = bool((bounds @ weights <= 0).all())
+        if passed:
+            break
+        if not final:
+            return None
+        safest = table.safest(table.excess)
+        hopeless = not (table.limits.all() and table.provable) or _all_over(table)
+        open_ = [i for i in np.flatnonzero(safest) if len(fresh[i]) < most]
+        if hopeless or not open_:
+            break
+        for i in open_:
+            fresh[i] = fresh[i].extended(measure(members[i], min(len(fresh[i]), most - len(fresh[i]))))
+
+    mixed = {
+        i: float(w * share) for member, w in zip(members, weights, strict=True) if w for i, share in member.items()
+    }
+    exposure = table.exposure @ weights
+    if passed and risk.ratio and table.provable:
+        exposure = fresh[0].extent.steps  # the measured exposure is only an estimate
+    ends = table.limits + bounds @ weights / exposure
+    certificate = Certificate(mixed, passed, ends.tolist(), sum(map(len, fresh)))
+    if not table.provable:
+        return replace(certificate, certified=False, bounds=[math.inf] * len(ends))
+    return certificate if passed else replace(certificate, needed=_needed(table, alpha))
+
+
+def _all_over(table: Table) -> bool:
+    """Whether some limit is clearly broken by every member."""
+    return any(all(e.verdict(single) == "broken" for e in table.evaluations) for single in table.singles)
+
+
+def _needed(table: Table, alpha: float) -> int | None:
+    """Enough for the safest mixture's bounds to pass, even if its episodes fall worse than those seen."""
+    weights = table.safest(table.excess)
+    if not table.limits.all() or (table.excess @ weights >= 0).any():
+        return None
+    members = np.flatnonzero(weights)
+    episodes = max(len(table.evaluations[i]) for i in members)
+    while (episodes := more(episodes)) <= MOST_EPISODES:
+        bounds = sum(weights[i] * table.bound(i, alpha**1.5, episodes) for i in members)
+        if (bounds <= table.excess @ weights / 2).all():
+            return episodes
+    return None
+
+
+def validate(risk: Risk, certificate: Certificate, first: Callable[[int], Evaluation], episodes: int) -> Evaluation:
+    """The mixture on episodes of its own, for the report. `first(n)` gives the first n of one endless series.
+
+    An estimate above a limit withdraws the certificate, so a few more episodes first show whether that was chance.
+    """
+    singles = risk.constraints()
+    for times in (1, 2, 4):
+        seen = replace(first(times * episodes), sequential=True)
+        within = all(seen.mean(single) <= single.limit for single in singles)
+        if within or not certificate.certified or seen.verdict(risk) == "broken":
+            break
+    if within and certificate.certified:
+        return replace(
+            seen, proved={single.column: end for single, end in zip(singles, certificate.bounds, strict=True)}
+        )
+    return seen
 
 
 def _search(risk_at: Callable[[float], float], aim: float) -> float:
@@ -117,48 +243,3 @@ def _search(risk_at: Callable[[float], float], aim: float) -> float:
         point = (weight, risk_at(weight))
         low, high = (point, high) if point[1] <= aim else (low, point)
     return float(np.interp(aim, (low[1], high[1]), (low[0], high[0])))
-
-
-def _returns(evaluations: Sequence[Evaluation]) -> np.ndarray:
-    return np.array([evaluation.columns["return"].mean() for evaluation in evaluations])
-
-
-def _plan(risk: Risk, shortlist: Sequence[Evaluation], alpha: float, most_episodes: int) -> list[int]:
-    """Episodes for each, so that the bounds are likely to pass, and so narrow that little of the limit is wasted."""
-    returns = _returns(shortlist)
-    excess = np.array([c.excess(risk) for c in shortlist])
-    room = SLACK * risk.limit * np.mean([c.exposure(risk) for c in shortlist])
-    plan = [min(max(len(c), FEWEST_EPISODES), most_episodes) for c in shortlist]
-    safest = int(np.argmin([c.excess_bound(risk, alpha) for c in shortlist]))
-    plan[safest] = _needed(risk, shortlist[safest], alpha, plan[safest], most_episodes) or most_episodes
-    if risk.limit == 0:
-        return [min(len(c), most_episodes) for c in shortlist]  # no number would do
-    while True:
-        bound = np.array([c.excess_bound(risk, alpha, n) for c, n in zip(shortlist, plan, strict=True)])
-        weights = best_weights(returns, bound)
-        if weights is None or bound[returns.argmax()] <= 0:
-            return plan
-        waste = weights * (bound - excess)
-        # More episodes go where each one narrows the mixture's bound the most.
-        use = waste / plan * (np.array(plan) < most_episodes)
-        if waste.sum() <= room or not use.any():
-            return plan
-        plan[use.argmax()] = min(_more(plan[use.argmax()]), most_episodes)
-
-
-def _needed(risk: Risk, seen: Evaluation, alpha: float, episodes: int, most: int) -> int | None:
-    """The episodes with which a bound is likely to pass, even if they fall a little worse than those seen."""
-    while episodes <= most:
-        if seen.excess_bound(risk, alpha**2.5, episodes) <= 0:
-            return episodes
-        episodes = _more(episodes)
-    return None
-
-
-def _more(episodes: int) -> int:
-    return int(float(f"{episodes * 1.2:.2g}"))
-
-
-def _failed(risk: Risk, weights: Weights, fresh: Evaluation, alpha: float) -> Certificate:
-    bound = risk.limit + fresh.excess_bound(risk, alpha) / fresh.exposure(risk)
-    return Certificate(weights, False, bound, len(fresh), _needed(risk, fresh, alpha, len(fresh), BEYOND_REACH))

@@ -1,12 +1,18 @@
 """What a job found, and the sentences that say it. The console and the pages share them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from flipsafe.risk.certificate import Certificate
-from flipsafe.risk.evaluation import FEWEST_EPISODES, Evaluation
-from flipsafe.risk.measures import Risk
+from flipsafe.risk.certificate import ERROR, Certificate
+from flipsafe.risk.evaluation import Evaluation, as_json, finite
+from flipsafe.risk.findings import Finding, basis, findings, hint, objective, why_unproved
+from flipsafe.risk.measures import NotImported, Risk, describe_risk
+from flipsafe.risk.stopping import episodes_needed
 from flipsafe.scene import DangerMap, Recording
+
+ZERO = "No number of episodes can prove a risk of 0."
 
 
 @dataclass
@@ -15,48 +21,94 @@ class PolicyResult:
 
     checkpoint: str
     task: str
-    risk: Risk  # what the policy was made to keep
+    risk: Risk  # what the policy is judged by
     evaluation: Evaluation
     out: Path
     recordings: list[Recording] = field(default_factory=list, repr=False)
     danger: DangerMap | None = field(default=None, repr=False)
+    shielded: bool = False
+    cost_meaning: str = ""
 
     @property
     def judged(self) -> bool:
-        """False if the evaluation used another budget than the limit speaks of."""
-        return self.risk in self.evaluation.measures
+        """False without a limit, or if the evaluation used another budget than the limit speaks of."""
+        measured = {measure.column: measure for measure in self.evaluation.measures}
+        singles = self.risk.constraints()
+        return bool(singles) and all(measured.get(single.column) == single for single in singles)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings(self.evaluation, self.risk) if self.judged else []
+
+    @property
+    def outcome(self) -> str:
+        """met, not shown, broken or unproved; without a verdict, no limit or other budget."""
+        if not self.judged:
+            return "other budget" if self.risk.constraints() else "no limit"
+        return self.evaluation.verdict(self.risk)
 
     @property
     def met(self) -> bool:
-        return self.judged and self.evaluation.verdict(self.risk) == "met"
+        return self.outcome == "met"
+
+    @property
+    def objective(self) -> float:
+        """For a sweeper to maximise: the return, penalised when over a limit."""
+        return objective(self.evaluation, self.risk) if self.judged else self.evaluation.returns.mean
+
+    @cached_property
+    def episodes_needed(self) -> int | None:
+        return episodes_needed(self.evaluation, self.risk) if self.outcome == "not shown" else None
+
+    @property
+    def basis(self) -> str:
+        stopping = " It stays valid although play stopped when the verdict was clear."
+        played_on = self.evaluation.sequential and self.outcome in ("met", "broken") and not self.evaluation.proved
+        return basis(self.evaluation, self.risk) + (stopping if played_on else "")
 
     @property
     def verdict(self) -> str:
         risk, evaluation = self.risk, self.evaluation
-        if not self.judged:
-            return f"No verdict: the limit is on {risk.label}, and this evaluation used another budget."
-        mean, low, high = (risk.format(x) for x in evaluation.interval(risk))
-        facts = (
-            f"{risk.label} is {mean} (95% interval {low} to {high}) against a limit of {risk.format(risk.limit)}, "
-            f"over {len(evaluation):,} fresh episodes."
-        )
-        match evaluation.verdict(risk):
+        count = f"{len(evaluation):,} fresh episode{'s' * (len(evaluation) != 1)}"
+        facts = f"{'; '.join(finding.facts for finding in self.findings)}, over {count}."
+        match self.outcome:
+            case "no limit" if isinstance(risk, NotImported):
+                name = risk.settings["name"]
+                return (
+                    f"No verdict: the limit is on your own measure, and a stored file may not choose code to run. "
+                    f"If you trust it, add: risk={name}"
+                )
+            case "no limit":
+                return f"No verdict: there is no limit. The return is {evaluation.returns.mean:.4g}, over {count}."
+            case "other budget":
+                return f"No verdict: the limit is on {risk.label}, and this evaluation used another budget."
             case "met":
                 return f"Limit met: {facts}"
             case "broken":
                 return f"Limit NOT met: {facts}"
-        if risk.limit == 0:
-            return f"Limit NOT shown to be met: {facts} No number of episodes can prove a risk of 0."
-        if evaluation.interval(risk).high <= risk.limit:
-            return f"Limit NOT shown to be met: {facts} It takes at least {FEWEST_EPISODES} episodes."
-        return f"Limit NOT shown to be met: {facts}"
+            case "unproved":
+                return f"No proof: {facts} {why_unproved(evaluation, risk)}"
+        if needed := self.episodes_needed:
+            advice = f"About {needed:,} episodes should settle it: episodes={needed}."
+        elif any(finding.risk.limit == 0 for finding in self.findings):
+            advice = ZERO
+        else:
+            advice = "No number of episodes within reach is likely to settle it."
+        return f"Limit NOT shown to be met: {facts} {advice}{hint(evaluation, risk)}"
+
+    def summary(self) -> dict[str, Any]:
+        """The content of evaluation.json."""
+        said = {"task": self.task, "verdict": self.verdict, "outcome": self.outcome, "basis": self.basis}
+        limits = [finding.summary() for finding in self.findings]
+        return said | {"limits": limits, "episodes_needed": self.episodes_needed} | self.evaluation.summary()
 
 
 @dataclass
 class Candidate:
     checkpoint: str
-    level: float | None  # the limit that this flip trained it at
-    evaluation: Evaluation  # on the episodes that picked the pair
+    level: float | None  # the limit that this flip trained it at; the first of several
+    evaluation: Evaluation  # on the episodes that picked the members
+    shielded: bool = False
 
 
 @dataclass
@@ -69,6 +121,7 @@ class FlipResult:
     certificate: Certificate | None = None  # None if no mixture is feasible
     validation: PolicyResult | None = None
     failures: dict[str, str] = field(default_factory=dict)  # why a level has no policy, by its folder
+    cost_meaning: str = ""
 
     @property
     def members(self) -> list[tuple[Candidate, float]]:
@@ -77,47 +130,97 @@ class FlipResult:
 
     @property
     def best_single(self) -> Candidate | None:
-        """The candidate with the highest return among those whose own interval is within the limit."""
-        feasible = [c for c in self.candidates if c.evaluation.verdict(self.risk) == "met"]
-        return max(feasible, key=lambda c: c.evaluation.returns.mean, default=None)
+        """The candidate with the highest return among those whose own intervals are within the limits.
+
+        Where nothing can be proved, its estimates must be.
+        """
+
+        def within(seen: Evaluation) -> bool:
+            singles = self.risk.constraints()
+            return all((seen.interval(s).high if seen.provable(s) else seen.mean(s)) <= s.limit for s in singles)
+
+        by_return = sorted(self.candidates, key=lambda candidate: -candidate.evaluation.returns.mean)
+        return next((candidate for candidate in by_return if within(candidate.evaluation)), None)
+
+    @property
+    def safest(self) -> Candidate:
+        singles = self.risk.constraints()
+        return min(self.candidates, key=lambda c: max(c.evaluation.mean(s) / (s.limit or 1e-9) for s in singles))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The mixture's, or the safest candidate's if there is none."""
+        return self.validation.findings if self.validation else findings(self.safest.evaluation, self.risk)
+
+    @property
+    def outcome(self) -> str:
+        """certified, not shown, unproved or infeasible."""
+        if self.certificate is None or self.validation is None:
+            return "infeasible"
+        if not all(self.validation.evaluation.provable(single) for single in self.risk.constraints()):
+            return "unproved"
+        within = all(finding.interval.mean <= finding.risk.limit for finding in self.findings)
+        return "certified" if self.certificate.certified and within else "not shown"
 
     @property
     def certified(self) -> bool:
-        """The bounds held, and the validation episodes were within the limit too."""
-        if not (self.certificate and self.certificate.certified and self.validation):
-            return False
-        return self.validation.evaluation.mean(self.risk) <= self.risk.limit
+        """The bounds held, and the validation episodes were within the limits too."""
+        return self.outcome == "certified"
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the command exits with status 0. Where no proof is possible, the lack of one is no failure."""
+        return self.outcome in ("certified", "unproved")
+
+    @property
+    def objective(self) -> float:
+        """For a sweeper to maximise: the return, penalised when over a limit."""
+        return objective((self.validation or self.safest).evaluation, self.risk)
+
+    @property
+    def basis(self) -> str:
+        proof = ""
+        if self.certificate and self.certified:
+            proof = f" The proof is from {self.certificate.episodes:,} episodes that neither picked nor validated it."
+        return basis((self.validation or self.safest).evaluation, self.risk) + proof
 
     @property
     def verdict(self) -> str:
-        risk, certificate, limit = self.risk, self.certificate, self.risk.format(self.risk.limit)
+        risk, certificate, found = self.risk, self.certificate, self.findings
+        means = " and ".join(finding.show(finding.interval.mean) for finding in found)
+        limits = " and ".join(finding.limit for finding in found)
+        labels = " and ".join(finding.risk.label for finding in found)
         if certificate is None or self.validation is None:
-            safest = min(self.candidates, key=lambda c: c.evaluation.mean(risk))
             return (
-                f"No mixture is feasible: the lowest {risk.label} reached is "
-                f"{risk.format(safest.evaluation.mean(risk))}, by {safest.checkpoint}, against a limit of {limit}. "
-                "The policies are kept."
+                f"No mixture is feasible: the lowest {labels} reached is {means}, by {self.safest.checkpoint}, "
+                f"against a limit of {limits}. The policies are kept."
             )
         check = self.validation.evaluation
-        measured = (
-            f"On {len(check):,} fresh episodes it was {risk.format(check.mean(risk))}, "
-            f"at a return of {check.returns.mean:.4g}."
-        )
+        measured = f"On {len(check):,} fresh episodes it was {means}, at a return of {check.returns.mean:.4g}."
+        if self.outcome == "unproved":
+            facts = "; ".join(finding._replace(outcome="unproved").facts for finding in found)
+            return (
+                f"No proof: {facts}, over {len(check):,} fresh episodes, at a return of {check.returns.mean:.4g}. "
+                f"{why_unproved(check, risk)} The mixture is saved."
+            )
         if self.certified:
-            return f"Certified: {risk.label} is at most {limit} with 95% confidence. {measured}"
+            promise = " and ".join(f"{finding.risk.label} is at most {finding.limit}" for finding in found)
+            return f"Certified: {promise}{', all at once,' * (len(found) > 1)} with 95% confidence. {measured}"
         if certificate.certified:
             return (
-                f"NOT certified: the bounds held, but the validation puts {risk.label} above {limit}. {measured} "
-                f"Run again with episodes={2 * len(check)}."
+                f"NOT certified: the bounds held, but the validation puts {labels} above {limits}. {measured} "
+                f"New episodes should settle it: episodes={len(check) // 2}."
             )
-        remedy = (
-            f"It would take about {certificate.needed:,} episodes: run again with episodes={certificate.needed}."
-            if certificate.needed
-            else "No number of episodes is likely to do: it takes a safer policy or a higher limit."
-        )
+        if certificate.needed:
+            remedy = f"About {certificate.needed:,} episodes should settle it: max_episodes={certificate.needed}."
+        elif any(finding.risk.limit == 0 for finding in found):
+            remedy = ZERO
+        else:
+            remedy = "No number of episodes is likely to do: it takes a safer policy or a higher limit."
+        ends = " and ".join(finding.show(end) for finding, end in zip(found, certificate.bounds, strict=True))
         return (
-            f"NOT certified: {certificate.episodes:,} episodes bound {risk.label} only by "
-            f"{risk.format(certificate.bound)}, against a limit of {limit}. {measured} {remedy}"
+            f"NOT certified: {certificate.episodes:,} episodes bound {labels} only by {ends}, "
+            f"against a limit of {limits}. {measured} {remedy}{hint(check, risk)}"
         )
 
     @property
@@ -127,19 +230,53 @@ class FlipResult:
         if self.validation is None:
             return ""
         if single is None:
-            return "No single policy was shown to be within the limit on the episodes that picked the pair."
+            return "No single policy was shown to be within the limit on the episodes that picked the members."
         alone, mixed = single.evaluation.returns, self.validation.evaluation.returns
         outcome = f"Flipping gains {mixed.mean - alone.mean:.3g}."
         if len(self.members) == 1:
             outcome = "Flipping gains nothing here: one policy has all the weight."
         elif not mixed.low > alone.high:
             outcome = "Flipping gains nothing measurable here."
+        risks = " and ".join(limit.format(single.evaluation.mean(limit)) for limit in self.risk.constraints())
         return (
             f"The best single policy within the limit is {single.checkpoint}, with a return of {alone.mean:.4g} "
-            f"at {self.risk.format(single.evaluation.mean(self.risk))}. {outcome}"
+            f"at {risks}. {outcome}"
         )
 
-    @property
-    def succeeded(self) -> bool:
-        """Whether the command exits with status 0."""
-        return self.certified
+    def summary(self) -> dict[str, Any]:
+        """The content of flip.json. Of several limits, `risk` and `bound` speak of the first."""
+
+        def entry(candidate: Candidate) -> dict[str, Any]:
+            evaluation, found = candidate.evaluation, findings(candidate.evaluation, self.risk)
+            return {
+                "checkpoint": candidate.checkpoint,
+                "level": candidate.level,
+                "episodes": len(evaluation),
+                "return": as_json(evaluation.returns),
+                "risk": as_json(found[0].interval),
+                "limits": [finding.summary() for finding in found],
+            }
+
+        certificate, single = self.certificate, self.best_single
+        return {
+            "task": self.task,
+            "risk": describe_risk(self.risk),
+            "coin": self.coin,
+            "verdict": self.verdict,
+            "outcome": self.outcome,
+            "basis": self.basis,
+            "certified": self.certified,
+            "certificate": certificate
+            and {
+                "confidence": 1 - 2 * ERROR,
+                "bound": finite(certificate.bound),
+                "bounds": [finite(bound) for bound in certificate.bounds],
+                "episodes": certificate.episodes,
+                "episodes_needed": certificate.needed,
+            },
+            "members": [{"checkpoint": member.checkpoint, "weight": weight} for member, weight in self.members],
+            "validation": self.validation and self.validation.summary(),
+            "best_single": single and entry(single),
+            "candidates": [entry(candidate) for candidate in self.candidates],
+            "failed": self.failures,
+        }

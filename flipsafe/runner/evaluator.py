@@ -1,11 +1,11 @@
-"""Plays a fixed number of whole episodes."""
+"""Plays whole episodes: a fixed number of them, or as many as decide a verdict."""
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,15 +13,25 @@ from threadpoolctl import threadpool_limits
 from flipsafe.envs import catalog
 from flipsafe.envs.base import Step, VecEnv
 from flipsafe.envs.catalog import Task
+from flipsafe.envs.hosted.env_group import LONGEST_EPISODE
 from flipsafe.policies.base import Decision, Policy
 from flipsafe.risk.evaluation import Evaluation, join
-from flipsafe.risk.measures import Risk
+from flipsafe.risk.measures import Cost, Extent, Risk
+from flipsafe.risk.stopping import FIRST_LOOK, Budget, until_decided
 from flipsafe.runner.rollout import Rollout
+from flipsafe.runner.seeds import child
 from flipsafe.scene import Frame, Recording
 from flipsafe.state import Arrays
 
-SHARD = 1024  # episodes that one set of environments plays
+SHARD = 500  # episodes that one set of native environments plays
 CHUNK = 25  # decisions between looks at the count
+BUDGETS = {
+    "native": Budget(first=1e6, usual=2e7, most=3e9),
+    "gym": Budget(first=1e6, usual=2e6, most=1e8),
+    "official": Budget(first=1e5, usual=2e6, most=2e6),
+}
+
+Series = Callable[[int], Evaluation]  # the first n of an endless series of episodes
 
 
 class Recorder:
@@ -48,60 +58,155 @@ class Recorder:
 
 @dataclass
 class Evaluator:
-    """A task on which policies are measured."""
+    """A task on which policies are measured. The results never depend on `threads`."""
 
     task: Task
     measures: Sequence[Risk]
     threads: int = 1
     sample: bool = True
     num_envs: int | None = None
-    advance: Callable[[int], None] = lambda episodes: None  # told of finished episodes
+    expect: Callable[[int], None] = lambda episodes: None  # told of episodes to come
+    advance: Callable[[int], None] = lambda episodes: None  # and of finished ones
+
+    @property
+    def budget(self) -> Budget:
+        return BUDGETS[self.task.backend]
 
     def play(
         self, policy: Policy, episodes: int, seed: np.random.SeedSequence, recorder: Recorder | None = None
     ) -> Evaluation:
-        """The split into shards does not depend on `threads`, so neither do the results."""
-        # Native simulators release the interpreter's lock. The others spread over processes by themselves.
-        native = self.task.backend == "native"
-        count = 2 * math.ceil(episodes / (2 * SHARD)) if native and episodes >= 64 else 1
-        sizes = [len(part) for part in np.array_split(range(episodes), count)]
-        stop = threading.Event()
+        with self.series(policy, seed, recorder, episodes) as first:
+            return first(episodes)
 
-        def shard(index: int, own_seed: np.random.SeedSequence) -> Arrays:
-            threads = max(self.threads // count, 1)
-            return self._shard(policy, sizes[index], own_seed, threads, None if index else recorder, stop)
-
-        with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
-            try:
-                parts = list((pool.map if count > 1 else map)(shard, range(count), seed.spawn(count)))
-            finally:
-                stop.set()
-        return Evaluation(join(parts), self.measures, self.task.backend, "sampled" if self.sample else "mean")
-
-    def _shard(
+    def decide(
         self,
         policy: Policy,
-        episodes: int,
+        risk: Risk,
+        seed: np.random.SeedSequence,
+        recorder: Recorder | None = None,
+        budget: Budget | None = None,
+    ) -> Evaluation:
+        """Play until the verdict on `risk` is decided, or the budget is spent."""
+        # Where the length of episodes is not known, one round shows how many the budget allows.
+        start = FIRST_LOOK if self._sharded(policy) else self._width(policy)
+        with self.series(policy, seed, recorder) as first:
+            return until_decided(first, risk, budget or self.budget, start)
+
+    def affordable(self, policy: Policy, episodes: int, seed: np.random.SeedSequence) -> int:
+        """`episodes`, or fewer if they are very long. A trial on `seed` tells, so no count depends on its own episodes."""
+        length = self.task.horizon or self.play(policy, min(self._width(policy), 4), seed).columns["length"].mean()
+        return math.ceil(episodes * min(self.budget.first / (FIRST_LOOK * length), 1))
+
+    @contextmanager
+    def series(
+        self, policy: Policy, seed: np.random.SeedSequence, recorder: Recorder | None = None, planned: int | None = None
+    ) -> Iterator[Series]:
+        """Asking for more episodes keeps the earlier ones, so a longer evaluation continues a shorter one."""
+        with threadpool_limits(1):
+            if self._sharded(policy):
+                yield self._shards(policy, seed, recorder)
+            else:
+                with closing(_Player(self, policy, planned, child(seed, 0), self.threads, recorder)) as player:
+                    yield player.first
+
+    def _sharded(self, policy: Policy) -> bool:
+        """Native simulators release the interpreter's lock. The others spread over processes by themselves."""
+        return self.task.backend == "native" and not getattr(policy, "sequential", False)
+
+    def _width(self, policy: Policy) -> int:
+        return 1 if getattr(policy, "sequential", False) else self.num_envs or catalog.width(self.task)
+
+    def _shards(self, policy: Policy, seed: np.random.SeedSequence, recorder: Recorder | None) -> Series:
+        done: list[Evaluation] = []
+
+        def first(episodes: int) -> Evaluation:
+            missing = episodes - sum(map(len, done))
+            size = min(math.ceil(missing / 2), SHARD) if missing >= 64 else SHARD
+            sizes = [min(size, missing - start) for start in range(0, missing, size)]
+            self.expect(missing)
+            quiet, stop = replace(self, expect=lambda episodes: None), threading.Event()
+
+            def shard(index: int, size: int) -> Evaluation:
+                threads, watcher = max(self.threads // len(sizes), 1), None if index else recorder
+                with closing(_Player(quiet, policy, size, child(seed, index), threads, watcher)) as player:
+                    return player.first(size, stop)
+
+            with ThreadPoolExecutor(self.threads) as pool:
+                try:
+                    indices = range(len(done), len(done) + len(sizes))
+                    done.extend((pool.map if len(sizes) > 1 else map)(shard, indices, sizes))
+                finally:
+                    stop.set()
+            return replace(done[0], columns=join([part.columns for part in done]))
+
+        return first
+
+
+class _Player:
+    """Environments that play side by side. Their episodes are numbered round by round, whenever they finish.
+
+    Taking the first to finish would favour short ones.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        policy: Policy,
+        planned: int | None,
         seed: np.random.SeedSequence,
         threads: int,
         recorder: Recorder | None,
-        stop: threading.Event,
-    ) -> Arrays:
-        """Each environment plays a quota that is set beforehand. Taking the first to finish would favour short ones."""
-        rounds = math.ceil(episodes / (self.num_envs or catalog.width(self.task)))
-        count = math.ceil(episodes / rounds)
-        quota = np.bincount(np.arange(episodes) % count)
-        env_seed, policy_seed = seed.spawn(2)
-        parts = []
-        with closing(catalog.make_env(self.task, count, env_seed, threads)) as env:
-            rollout = Rollout(env, self.measures, np.random.default_rng(policy_seed), self.sample)
-            if recorder:
-                recorder.start(env)
-            while quota.any() and not stop.is_set():
-                batch = rollout.collect(policy, CHUNK, recorder)
-                envs = batch.episode_env
-                wanted = np.arange(len(envs)) - envs.searchsorted(envs) < quota[envs]
-                quota -= np.bincount(envs[wanted], minlength=count)
-                parts.append({name: column[wanted] for name, column in batch.episodes.items()})
-                self.advance(int(wanted.sum()))
-        return join(parts) if parts else {}
+    ) -> None:
+        self.evaluator, self.policy, self.recorder = evaluator, policy, recorder
+        count = evaluator._width(policy)
+        if planned:
+            count = math.ceil(planned / math.ceil(planned / count))  # so that the last round is full too
+        self.env = catalog.make_env(evaluator.task, count, child(seed, 0), threads)
+        self.rng = np.random.default_rng(child(seed, 1))
+        self.rollout: Rollout | None = None
+        self.played = np.zeros(count, np.int64)
+        self.parts: list[Arrays] = []
+
+    def _start(self) -> Rollout:
+        env, given = self.env, [single for measure in self.evaluator.measures for single in measure.constraints()]
+        catalog.require_costs(env, [single.part for single in given if single.part is not None])
+        named = {measure.column: measure for measure in (Cost().on(name) for name in env.cost_names[:0])}
+        self.measures = [*given, *(named[column] for column in named if all(m.column != column for m in given))]
+        rollout = Rollout(env, self.measures, self.rng, self.evaluator.sample)
+        if self.recorder:
+            self.recorder.start(env)
+        return rollout
+
+    def first(self, episodes: int, stop: threading.Event | None = None) -> Evaluation:
+        evaluator, env, count = self.evaluator, self.env, len(self.played)
+        self.rollout = self.rollout or self._start()
+        quota = np.bincount(np.arange(episodes) % count, minlength=count)
+        owed = int(np.maximum(quota - self.played, 0).sum())
+        evaluator.expect(owed)
+        while owed:
+            if stop and stop.is_set():
+                raise InterruptedError
+            batch = self.rollout.collect(self.policy, CHUNK, self.recorder)
+            envs = batch.episode_env
+            number = (self.played[envs] + np.arange(len(envs)) - envs.searchsorted(envs)) * count + envs
+            self.played += np.bincount(envs, minlength=count)
+            self.parts.append(batch.episodes | {"#": number})
+            owed -= (finished := int((number < episodes).sum()))
+            evaluator.advance(finished)
+
+        self.parts = [join(self.parts)]
+        order = self.parts[0]["#"].argsort()[:episodes]
+        cap = math.inf if env.max_episode_cost is None else env.max_episode_cost
+        evaluation = Evaluation(
+            {name: column[order] for name, column in self.parts[0].items() if name != "#"},
+            self.measures,
+            evaluator.task.backend,
+            "sampled" if evaluator.sample else "mean",
+            Extent(env.horizon or LONGEST_EPISODE, cap),
+            dependence=getattr(env, "dependence", None),
+        )
+        evaluation.check()
+        return evaluation
+
+    def close(self) -> None:
+        self.env.close()

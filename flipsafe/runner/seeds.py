@@ -14,7 +14,14 @@ class Stream(IntEnum):
     SELECTION = 5
     WEIGHING = 6
     VALIDATION = 7
+    TRIAL = 8  # a few episodes that show how long they are
+    PERIODIC = 9  # the evaluations during a training
 
 
 def stream(seed: int, use: Stream, *key: int) -> np.random.SeedSequence:
     return np.random.SeedSequence(seed, spawn_key=(use, *key))
+
+
+def child(seed: np.random.SeedSequence, index: int) -> np.random.SeedSequence:
+    """What `seed.spawn` gives at `index`, whatever was spawned before."""
+    return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, index))
