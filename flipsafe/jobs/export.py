@@ -7,7 +7,7 @@ from flipsafe.conf.schema import ExportConfig
 from flipsafe.errors import FlipsafeError
 from flipsafe.report import console
 from flipsafe.storage.checkpoint import Checkpoint, policy_path
-from flipsafe.storage.folder import write_bytes
+from flipsafe.storage.files import write_bytes
 
 MODEL = "policy.onnx"
 
@@ -16,18 +16,18 @@ def export(config: ExportConfig) -> Path:
     """Returns the model's path. docs/export.md says how to call the model."""
     if not config.checkpoint:
         raise FlipsafeError("Name what to export: checkpoint=<run folder or policy file>.")
-    if not find_spec("onnx"):
-        raise FlipsafeError("Export needs ONNX: pip install onnx.")
-    from flipsafe.storage.onnx_graph import is_model
-    from flipsafe.storage.onnx_policy import as_model
-
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise FlipsafeError("Export needs ONNX: pip install onnx onnxscript.")
     source = policy_path(config.checkpoint)
+    checkpoint = Checkpoint.load(source, getattr(config, "model", None))
+    from flipsafe.storage.onnx_policy import as_model, is_export
+
     out = Path(config.out).expanduser() if config.out else source.with_suffix(".onnx")
     if out.is_dir():
         out /= MODEL
-    if out.exists() and not is_model(out):
-        raise FlipsafeError(f"{out} exists and is no ONNX model. Choose another out.")
-    model = as_model(Checkpoint.load(source))
+    if out.exists() and not is_export(out):
+        raise FlipsafeError(f"{out} exists and is no model that flipsafe exported. Choose another out.")
+    model = as_model(checkpoint)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_bytes(out, model.SerializeToString())
     console.say(f"Wrote {out}. At every simulator step, give it:")

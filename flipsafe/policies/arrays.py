@@ -1,4 +1,7 @@
-"""Lets the same lines run on NumPy arrays, to act, and on torch tensors, to export or to act on a GPU."""
+"""Lets the same lines run on NumPy arrays, to act, and on torch tensors, to export or to act on a GPU.
+
+Code that is exported writes `x.shape[0]` and never `len(x)`, which would fix the number of episodes.
+"""
 
 import sys
 from typing import Any
@@ -26,3 +29,36 @@ def take(x: Array, ids: Array, axis: int) -> Array:
 def at_least(x: Array, low: float) -> Array:
     """On a few numbers, NumPy's `maximum` is quicker than its `clip`."""
     return np.maximum(x, low) if isinstance(x, np.ndarray) else x.clamp(min=low)
+
+
+def row_min(x: Array) -> Array:
+    """Of (N, K), as (N, 1)."""
+    return x.min(1, keepdims=True) if isinstance(x, np.ndarray) else x.amin(1, keepdim=True)
+
+
+def clip_(x: Array, low: float, high: float) -> Array:
+    """In place."""
+    return x.clip(low, high, out=x) if isinstance(x, np.ndarray) else x.clamp_(low, high)
+
+
+def where_rows(mask: Array, x: Array, otherwise: Array) -> Array:
+    return namespace(x).where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, otherwise)
+
+
+class Rows:
+    """The episodes where `mask` is set. NumPy computes only those. A graph has no branches, so it computes all."""
+
+    def __init__(self, mask: Array) -> None:
+        self.mask = mask
+        self.ids: Any = mask.nonzero()[0] if isinstance(mask, np.ndarray) else slice(None)
+
+    def __bool__(self) -> bool:
+        return isinstance(self.ids, slice) or len(self.ids) > 0
+
+    def put(self, new: Array, old: Array) -> Array:
+        """A copy of `old` that has `new` in these rows. `new` was computed from `x[self.ids]`."""
+        if isinstance(self.ids, slice):
+            return where_rows(self.mask, new, old)
+        merged = old.copy()
+        merged[self.ids] = new
+        return merged

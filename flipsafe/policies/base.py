@@ -1,7 +1,8 @@
 """What every policy is: a function from raw observations and an episode's context to actions."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
@@ -11,20 +12,21 @@ import numpy as np
 from gymnasium import spaces
 
 from flipsafe.errors import FlipsafeError
+from flipsafe.policies.arrays import Array
 from flipsafe.state import Stateful
 
 
 @dataclass
 class Context(Stateful):
-    """What N episodes carry from step to step. Policies read it and keep nothing themselves."""
+    """What N episodes carry from step to step. Policies read it, draw their noise from it, and keep nothing."""
 
-    age: np.ndarray  # simulator steps taken
-    spent: np.ndarray  # cost so far
-    coin: np.ndarray  # uniform on [0, 1), drawn when the episode starts
-    held: np.ndarray  # the last action
+    age: Array  # simulator steps taken
+    spent: Array  # cost so far
+    coin: Array  # uniform on [0, 1), drawn when the episode starts
+    held: Array  # the last action
     rng: np.random.Generator
     sample: bool = True  # False asks for the mean action
-    state: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # (N, S), the policy's memory
+    state: Array = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # (N, S), the policy's memory
 
     @property
     def saved(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -45,37 +47,62 @@ class Context(Stateful):
             self.state[ids] = 0
         self.coin[ids] = self.rng.random(len(ids))
 
-    def rows(self, ids: np.ndarray) -> "Context":
-        return Context(
-            self.age[ids], self.spent[ids], self.coin[ids], self.held[ids], self.rng, self.sample, self.state[ids]
-        )
+    def rows(self, ids: Any) -> "Context":
+        own = self.age[ids], self.spent[ids], self.coin[ids], self.held[ids]
+        return type(self)(*own, self.rng, self.sample, self.state[ids] if self.state.shape[1] else self.state)
+
+    def narrow(self, coin: str, low: float, share: float) -> None:
+        """Within one member's share of a mixture the coin is still uniform, so it serves that member's own toss."""
+        if coin == "episode":
+            self.coin = (self.coin - low) / share
+
+    def toss(self) -> Array:
+        """Uniform on [0, 1), for each episode."""
+        return self.rng.random(len(self.age))
+
+    def normal(self, width: int) -> Array:
+        return self.rng.standard_normal((len(self.age), width), np.float32)
+
+    def gumbel(self, width: int) -> Array:
+        return -np.log(self.rng.standard_exponential((len(self.age), width)))
 
 
 class Decision(NamedTuple):
     """`extras` are arrays with a row for each episode, which a rollout stacks for the learner. The built-in ones:
 
-    sample         what the network drew: a Gaussian's value before clipping, or an index into the action set
+    sample         what the network drew: a Gaussian's value before tanh and clipping, an index into the action set,
+                   or (N, components) indices for a MultiDiscrete or MultiBinary action
     action_mask    (N, K), the actions that a shield left open
     intervened     where a shield changed the action
     barrier_ratio  the barrier's b for the action, as a multiple of the threshold
     """
 
-    action: np.ndarray  # in the task's action space
-    extras: Mapping[str, np.ndarray] = MappingProxyType({})
-    state: np.ndarray | None = None  # the next `Context.state`, for a policy with memory
+    action: Array  # in the task's action space
+    extras: Mapping[str, Array] = MappingProxyType({})
+    state: Array | None = None  # the next `Context.state`, for a policy with memory
 
 
 class Policy(ABC):
     """Call `reset` at each episode's start, then `act` at every simulator step."""
 
     observation_space: spaces.Space
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
     repeat: int  # simulator steps from one decision to the next
     state_size = 0  # floats of memory for each episode, which start at zero
+    flips = False  # whether it reads a coin
+    sequential = False  # True if it keeps something outside `Context`, and so must play one episode at a time
 
     @abstractmethod
-    def decide(self, obs: np.ndarray, context: Context) -> Decision:
+    def decide(self, obs: Array, context: Context) -> Decision:
         """Decide for N episodes at once, from flat observations."""
+
+    def due(self, age: Array) -> Array:
+        """Whether a decision falls on this simulator step. On the others, the last action is held."""
+        return age % self.repeat == 0
+
+    def leaves(self, weight: float = 1.0) -> Iterator[tuple[float, "Policy"]]:
+        """Each policy in this one that is no mixture, with the chance that it is the one to act."""
+        yield weight, self
 
     @cached_property
     def _episode(self) -> Context:
@@ -91,12 +118,14 @@ class Policy(ABC):
         self._episode = Context.begin(1, self.action_space, rng, sample, self.state_size)
 
     def act(self, obs: Any, cost: float = 0.0) -> Any:
-        """The action for one raw observation. `cost` is the last step's, and is ignored on the first."""
+        """The action for one raw observation. `cost` is the last step's. It is ignored on the first, or if negative."""
         episode = self._episode
-        age = episode.age[0]
-        if age and cost > 0:
-            episode.spent[0] += cost
-        if age % self.repeat == 0:
+        age = episode.age.item()
+        if age and cost:
+            if math.isnan(cost):
+                raise FlipsafeError("The cost is NaN.")
+            episode.spent[0] += max(cost, 0)
+        if self.due(age):
             episode.held, _, state = self.decide(self._flatten(obs), episode)
             if state is not None:
                 episode.state = state

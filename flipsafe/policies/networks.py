@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+class Design(NamedTuple):
+    """All that it takes to build a network again."""
+
+    model: ModelConfig
+    inputs: InputSpec
+    hidden: list[int]
+    outputs: int
+
+
 class Network(ABC):
     """A `HeadedNetwork` that no longer learns."""
 
@@ -31,6 +40,10 @@ class Network(ABC):
     hidden: list[int]
     outputs: int
     state_size = 0
+
+    @property
+    def design(self) -> Design:
+        return Design(self.model, self.inputs, self.hidden, self.outputs)
 
     @abstractmethod
     def forward(self, x: Any, state: Any) -> tuple[Any, Any]:
@@ -89,38 +102,23 @@ class Mlp(Network):
         return x.dot(self.weights[-1]) + self.biases[-1], None
 
 
-class TorchNetwork(Network):
-    """Runs the module itself. It answers arrays with arrays, and tensors with tensors."""
-
-    def __init__(self, module: "HeadedNetwork", model: ModelConfig, inputs: InputSpec, hidden: Sequence[int]) -> None:
-        self.module = module.eval().requires_grad_(False)
-        self.model, self.inputs, self.hidden = model, inputs, list(hidden)
-        self.outputs, self.state_size = module.head.out_features, module.state_size
-
-    def state_dict(self) -> Arrays:
-        return _arrays(self.module)
-
-    def forward(self, x: Any, state: Any) -> tuple[Any, Any]:
-        import torch
-
-        if not isinstance(x, np.ndarray):
-            return self.module(x, state if self.state_size else None)
-        with torch.no_grad():
-            # A copy of the state, since a module may work in place.
-            memory = torch.tensor(state) if self.state_size else None
-            out, memory = self.module(torch.as_tensor(x, dtype=torch.float32), memory)
-        return out.numpy(), None if memory is None else memory.numpy()
-
-
 def snapshot(module: "HeadedNetwork", model: ModelConfig, inputs: InputSpec, hidden: Sequence[int]) -> Network:
     """A copy on the CPU, which later updates leave alone."""
     if type(model) is MLP:
-        return Mlp.from_state_dict(_arrays(module), model, len(hidden))
-    return TorchNetwork(deepcopy(module).cpu(), model, inputs, hidden)
+        arrays = {name: tensor.numpy(force=True) for name, tensor in module.state_dict().items()}
+        return Mlp.from_state_dict(arrays, model, len(hidden))
+    from flipsafe.policies.modules import TorchNetwork
+
+    return TorchNetwork(deepcopy(module).cpu(), Design(model, inputs, list(hidden), module.head.out_features))
 
 
-def _arrays(module: "HeadedNetwork") -> Arrays:
-    return {name: tensor.numpy(force=True) for name, tensor in module.state_dict().items()}
+def restore(design: Design, arrays: Arrays) -> Network:
+    """The network whose `design` and `state_dict()` these are."""
+    if type(design.model) is MLP:
+        return Mlp.from_state_dict(arrays, design.model, len(design.hidden))
+    from flipsafe.policies.modules import rebuild_network
+
+    return rebuild_network(design, arrays)
 
 
 def _layer_names(depth: int, model: MLP) -> tuple[list[str], list[str]]:

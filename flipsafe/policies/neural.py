@@ -1,11 +1,13 @@
-"""The trained policy, in NumPy: it acts without torch, and far quicker on a few observations."""
+"""The trained policy: a normaliser, a network, and the distribution that its outputs describe."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from flipsafe.policies.arrays import Array, astype, at_least, clip_, namespace, take
 from flipsafe.policies.base import Context, Decision, Policy
 from flipsafe.policies.networks import Mlp, Network
 from flipsafe.risk.budget import overdrawn
@@ -24,6 +26,26 @@ def components(space: spaces.Space) -> tuple[list[int], np.ndarray]:
     return [2] * spaces.flatdim(space), np.zeros(spaces.flatdim(space), np.int8)
 
 
+class Bounds(NamedTuple):
+    """Of each action in a box. The network's output is in half widths from the centre."""
+
+    centre: Array
+    half: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, box: spaces.Box) -> "Bounds":
+        """An unbounded action is taken as the network gives it."""
+        low, high = box.low.ravel(), box.high.ravel()
+        first, last = (low, high) if low.dtype.kind == "f" else (low.astype(float), high.astype(float))
+        # Gymnasium users also write "unbounded" as the largest float.
+        has_low, has_high = np.abs(first, dtype=float) < 1e30, np.abs(last, dtype=float) < 1e30
+        start = np.where(has_low, first, np.where(has_high, last - 2, -1))
+        stop = np.where(has_high, last, start + 2)
+        return cls((start + stop) / 2, (stop - start) / 2, low, high)
+
+
 @dataclass(eq=False)
 class Normaliser:
     """Picks observations, raises the last `sharp` of them to the 16th power, and standardises them all.
@@ -31,107 +53,106 @@ class Normaliser:
     A lidar reads 0.93 at a hazard's edge and 0.87 a robot's length away. The power spreads that range out.
     """
 
-    columns: np.ndarray
+    columns: Array
     sharp: int
-    mean: np.ndarray
-    scale: np.ndarray  # 1 / standard deviation
+    mean: Array
+    scale: Array  # 1 / standard deviation
 
-    def features(self, obs: np.ndarray) -> np.ndarray:
-        x = obs.take(self.columns, axis=1)
+    def features(self, obs: Array) -> Array:
+        x = take(obs, self.columns, 1)
         if self.sharp:
             # The floor keeps the powers clear of denormal numbers, which are slow.
-            near = np.maximum(x[:, -self.sharp :], 0.25)
+            near = at_least(x[:, -self.sharp :], 0.25)
             for _ in range(4):
                 near *= near
-            x[:, -self.sharp :] = near
+            x = namespace(x).concatenate([x[:, : -self.sharp], near], axis=1)
         return x
 
-    def __call__(self, obs: np.ndarray) -> np.ndarray:
+    def __call__(self, obs: Array) -> Array:
         x = self.features(obs)
         x -= self.mean
         x *= self.scale
-        return x.clip(-CLIP, CLIP, out=x)
+        return clip_(x, -CLIP, CLIP)
 
 
 @dataclass(eq=False)
 class NeuralPolicy(Policy):
-    """A Gaussian over a box of actions, or a softmax over a action_set of them."""
+    """A Gaussian over a box of actions, a softmax over an action set, or a softmax for each component of an action."""
 
     observation_space: spaces.Space
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
     repeat: int
     normaliser: Normaliser
     network: Network
-    log_std: np.ndarray | None = None  # for a Gaussian, in units of half the box's width
-    action_set: np.ndarray | None = None  # for a softmax, an action per logit
+    log_std: Array | None = None  # for a Gaussian, in units of half the box's width
+    action_set: Array | None = None  # for a softmax, an action per logit
     budget: float | None = None  # if set, the network also sees how much of it is left
-    squash: bool = False
+    squash: bool = False  # the network gives means and then log standard deviations, and the draw goes through tanh
 
     def __post_init__(self) -> None:
-        self.state_size = self.network.state_size
+        space = self.action_space
+        self.state_size, self.action_shape = self.network.state_size, space.shape or ()
+        self.gaussian = self.action_set is None and isinstance(space, spaces.Box)
+        if isinstance(space, spaces.Box):
+            self.box = Bounds.of(space)
+        elif self.action_set is None:
+            counts, self.starts = components(space)
+            self.logit_ranges = list(pairwise([0, *accumulate(counts)]))
+            self.logit_offsets = np.cumsum(counts) - counts - self.starts  # from a component's value to its logit
 
-    def inputs(self, obs: np.ndarray, spent: np.ndarray) -> np.ndarray:
+    def inputs(self, obs: Array, spent: Array) -> Array:
         x = self.normaliser(obs)
-        return x if self.budget is None else np.concatenate([x, self.budget_inputs(spent)], axis=1)
+        return x if self.budget is None else namespace(x).concatenate([x, self.budget_inputs(spent)], axis=1)
 
-    def budget_inputs(self, spent: np.ndarray) -> np.ndarray:
+    def budget_inputs(self, spent: Array) -> Array:
         """The share of the budget that is left, and whether it is overdrawn."""
-        extra = np.empty((len(spent), BUDGET_INPUTS), np.float32)
+        xp, spent, budget = namespace(spent), spent[:, None], self.budget or 0
         # Both span about as much as a normalised observation.
-        extra[:, 0] = 4 * np.maximum(1 - spent / self.budget, 0) - 2 if self.budget else 0
-        extra[:, 1] = 4 * overdrawn(spent, self.budget)
-        return extra
+        left = at_least(2 - spent * (4 / budget), -2) if budget else xp.zeros_like(spent)
+        return astype(xp.concatenate([left, overdrawn(spent, budget) * 4.0], axis=1), xp.float32)
 
-    def decide(self, obs: np.ndarray, context: Context) -> Decision:
+    def decide(self, obs: Array, context: Context) -> Decision:
         draw, state = self._draw(obs, context)
+        if self.gaussian:
+            return Decision(self._into_box(draw).reshape(-1, *self.action_shape), {"sample": draw}, state)
         if self.action_set is not None:
             choice = draw.argmax(1)
-            return Decision(self.action_set[choice], {"sample": choice}, state)
-        if isinstance(self.action_space, spaces.Box):
-            return Decision(self._into_box(draw), {"sample": draw}, state)
-        counts, starts = components(self.action_space)
-        choice = np.stack([part.argmax(1) for part in np.split(draw, np.cumsum(counts)[:-1], 1)], 1)
-        action = (choice + starts).astype(self.action_space.dtype).reshape(-1, *self.action_space.shape)
-        return Decision(action, {"sample": choice}, state)
+            return Decision(take(self.action_set, choice, 0), {"sample": choice}, state)
+        choice = namespace(draw).stack([draw[:, start:stop].argmax(1) for start, stop in self.logit_ranges], 1)
+        action = astype(choice + self.starts, self.starts.dtype)
+        return Decision(action.reshape(-1, *self.action_shape), {"sample": choice}, state)
 
-    def rank(self, obs: np.ndarray, context: Context, action_set: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """A score for each action of `action_set`. The best of any subset is a draw from the policy confined to it."""
+    def rank(self, obs: Array, context: Context, action_set: Array) -> tuple[Array, Array | None]:
+        """A score for each action of `action_set`, and the next memory.
+
+        For a softmax over that set, the best of any subset is a draw from the policy confined to the subset.
+        Otherwise the best is the action nearest to the one that the policy drew.
+        """
         draw, state = self._draw(obs, context)
         if self.action_set is not None:
             return draw, state
-        flat = action_set.reshape(len(action_set), -1)
-        if not isinstance(self.action_space, spaces.Box):
-            counts, starts = components(self.action_space)
-            return draw[:, flat - starts + np.cumsum(counts) - counts].sum(2), state
-        _, half, _, _ = self.box
-        wanted = self._into_box(draw).reshape(len(draw), 1, -1)
-        return -np.square((wanted - flat) / np.where(half > 0, half, 1)).sum(2), state
+        actions = action_set.reshape(action_set.shape[0], -1)
+        if not self.gaussian:
+            logits = take(draw, (actions + self.logit_offsets).reshape(-1), 1)
+            return logits.reshape(-1, *actions.shape).sum(2), state
+        half = self.box.half
+        gap = (astype(self._into_box(draw), half.dtype)[:, None] - actions) / namespace(draw).where(half > 0, half, 1)
+        return -(gap * gap).sum(2), state
 
-    def _draw(self, obs: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray | None]:
+    def _draw(self, obs: Array, context: Context) -> tuple[Array, Array | None]:
         """A Gaussian sample, or logits plus Gumbel noise, whose argmax is a sample of the softmax."""
         out, state = self.network.forward(self.inputs(obs, context.spent), context.state)
-        log_std = self.log_std
+        log_std, width = self.log_std, out.shape[1]
         if self.squash:
-            out, log_std = np.split(out, 2, 1)
-            log_std = log_std.clip(*LOG_STD_RANGE)
+            width //= 2
+            out, log_std = out[:, :width], out[:, width:].clip(*LOG_STD_RANGE)
         if not context.sample:
             return out, state
-        if log_std is None:
-            return out - np.log(context.rng.standard_exponential(out.shape)), state
-        return out + np.exp(log_std) * context.rng.standard_normal(out.shape, np.float32), state
+        if not self.gaussian:
+            return out + context.gumbel(width), state
+        return out + namespace(out).exp(log_std) * context.normal(width), state
 
-    def _into_box(self, draw: np.ndarray) -> np.ndarray:
-        centre, half, low, high = self.box
-        action = np.minimum(np.maximum(centre + half * (np.tanh(draw) if self.squash else draw), low), high)
-        return action.astype(low.dtype, copy=False).reshape(len(draw), *(self.action_space.shape or ()))
-
-    @cached_property
-    def box(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Centre, half width, low and high of each action. An unbounded one is taken as the network gives it."""
-        assert isinstance(self.action_space, spaces.Box)
-        low, high = self.action_space.low.ravel(), self.action_space.high.ravel()
-        # Gymnasium users also write "unbounded" as the largest float.
-        has_low, has_high = np.abs(low) < 1e30, np.abs(high) < 1e30
-        start = np.where(has_low, low, np.where(has_high, high - 2, -1))
-        stop = np.where(has_high, high, start + 2)
-        return (start + stop) / 2, (stop - start) / 2, low, high
+    def _into_box(self, draw: Array) -> Array:
+        xp, (centre, half, low, high) = namespace(draw), self.box
+        action = centre + half * (xp.tanh(draw) if self.squash else draw)
+        return astype(xp.minimum(xp.maximum(action, low), high), low.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from flipsafe.errors import FlipsafeError
+from flipsafe.policies.arrays import Array, at_least, namespace, row_min, take
 from flipsafe.policies.base import Context, Decision, Policy
 from flipsafe.policies.networks import Network
 from flipsafe.policies.neural import NeuralPolicy, Normaliser, components
@@ -46,22 +47,28 @@ class Barrier:
 
     normaliser: Normaliser
     network: Network  # a logit for each budget from 0 to `budget`, and each action of `action_set`
-    action_set: np.ndarray
+    action_set: Array
     budget: int = 0  # in whole units
     unit: float = 1.0  # the cost that one of them stands for
 
-    def danger(self, obs: np.ndarray, left: np.ndarray | None = None) -> np.ndarray:
-        """b for each action, (N, K), with `left` of the budget. Without `left`, (N, budget + 1, K)."""
-        logits = self.network(self.normaliser(obs)).reshape(len(obs), self.budget + 1, -1)
-        if left is not None:
-            logits = logits[np.arange(len(obs)), left] if self.budget else logits[:, 0]
-        return 1 / (1 + np.exp(np.minimum(-logits, 80)))
+    def __post_init__(self) -> None:
+        self.amounts = self.unit * np.arange(1.0, self.budget + 1)
 
-    def left(self, spent: np.ndarray) -> np.ndarray:
-        """Whole units of budget left. An overdrawn episode is still kept from further damage."""
+    def danger(self, obs: Array, left: Array | None = None) -> Array:
+        """b for each action, (N, K), with `left` of the budget. Without `left`, (N, budget + 1, K)."""
+        xp = namespace(obs)
+        logits = self.network(self.normaliser(obs)).reshape(-1, self.budget + 1, self.action_set.shape[0])
+        if left is not None:
+            logits = _of_each_row(logits, left) if self.budget else logits[:, 0]
+        # ONNX runtimes approximate Sigmoid too coarsely near 0, which is where thresholds lie.
+        return 1 / (1 + xp.exp(-at_least(logits, -80)))
+
+    def left(self, spent: Array) -> Array:
+        """Whole units that can be spent yet. An overdrawn episode has 0, and is still kept from further damage."""
         if not self.budget:
-            return np.zeros(len(spent), np.int64)
-        return (~overdrawn(spent[:, None] + self.unit * np.arange(1, self.budget + 1), self.budget * self.unit)).sum(1)
+            xp = namespace(spent)
+            return xp.zeros(spent.shape[0], dtype=xp.int64, device=spent.device)
+        return (~overdrawn(spent[:, None] + self.amounts, self.budget * self.unit)).sum(1)
 
 
 @dataclass(eq=False)
@@ -77,20 +84,24 @@ class Shielded(Policy):
         self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
         self.repeat, self.state_size = self.policy.repeat, self.policy.state_size
 
-    def decide(self, obs: np.ndarray, context: Context) -> Decision:
+    def decide(self, obs: Array, context: Context) -> Decision:
         danger = self.barrier.danger(obs, self.barrier.left(context.spent))
         allowed = permitted(danger, self.threshold)
         if self.explore and len(ids := (danger.min(1) > self.threshold).nonzero()[0]):
             ids = ids[context.rng.random(len(ids)) < self.explore]
             allowed[ids] = np.arange(allowed.shape[1]) == context.rng.integers(allowed.shape[1], size=(len(ids), 1))
         score, state = self.policy.rank(obs, context, self.barrier.action_set)
-        choice = np.where(allowed, score, -np.inf).argmax(1)
-        barrier_ratio = danger[np.arange(len(obs)), choice] / self.threshold
+        choice = namespace(obs).where(allowed, score, -math.inf).argmax(1)
+        barrier_ratio = _of_each_row(danger, choice) / self.threshold
         intervened = choice != score.argmax(1)
         extras = {"sample": choice, "action_mask": allowed, "intervened": intervened, "barrier_ratio": barrier_ratio}
-        return Decision(self.barrier.action_set[choice], extras, state)
+        return Decision(take(self.barrier.action_set, choice, 0), extras, state)
 
 
-def permitted(danger: np.ndarray, threshold: float) -> np.ndarray:
-    safest = danger.min(1, keepdims=True)
-    return danger <= np.where(safest > threshold, safest + TIE * threshold, threshold)
+def permitted(danger: Array, threshold: float) -> Array:
+    safest = row_min(danger)
+    return danger <= namespace(danger).where(safest > threshold, safest + TIE * threshold, threshold)
+
+
+def _of_each_row(x: Array, index: Array) -> Array:
+    return x[namespace(x).arange(x.shape[0], device=x.device), index]

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 Array = TypeVar("Array")  # NumPy or torch
 
-# Costs are sums of rounded numbers, often in float32: a hundred times 0.01 is a little more than 1.
-TOLERANCE = 1e-5  # relative to the budget, so under a budget of 0 any cost counts
+# Costs are sums of rounded numbers. Added up in float32, as an ONNX caller may, 1,000 equal ones err by up to 3e-5.
+TOLERANCE = 4e-5  # relative to the budget, so under a budget of 0 any cost counts
 
 
 def overdrawn(spent: Array, budget: float) -> Array:

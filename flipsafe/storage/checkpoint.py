@@ -1,7 +1,10 @@
-"""The policy file. It holds all of a policy, a shield or a mixture, and points to nothing outside itself."""
+"""The policy file. It holds all of a policy, a shield or a mixture, but for the user's own code."""
 
+import math
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +14,16 @@ from gymnasium import spaces
 from flipsafe.envs.base import VecEnv
 from flipsafe.errors import FlipsafeError, unknown
 from flipsafe.policies.base import Context, Policy
-from flipsafe.policies.mixture import COINS, Mixture
-from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
-from flipsafe.policies.shielded import Barrier, Shielded
-from flipsafe.risk.measures import MEASURES, Risk
-from flipsafe.state import Arrays, nest, unnest
+from flipsafe.policies.neural import NeuralPolicy
+from flipsafe.policies.shielded import Shielded
+from flipsafe.risk.measures import Risk, describe_risk, rebuild_risk
 from flipsafe.storage.archive import read_archive, write_archive
+from flipsafe.storage.policy_tree import Unpacker, pack
 from flipsafe.storage.spaces import describe, layout, rebuild, same_actions
+from flipsafe.storage.user_code import UserCode
 
 POLICY = "policy.safetensors"
+LARGEST_SPACE = 2**24  # values in a flat observation or action
 
 
 @dataclass
@@ -32,42 +36,53 @@ class Checkpoint:
     kwargs: dict[str, Any] = field(default_factory=dict)  # env.kwargs
     max_episode_cost: float | None = None  # as the user declared it
 
-    def save(self, path: Path) -> None:
-        description, arrays = _pack(self.policy)
-        header = {
+    def header(self) -> dict[str, Any]:
+        """All but the policy, as plain values."""
+        return {
             "task": self.task,
             "backend": self.backend,
-            "risk": asdict(self.risk),
+            "risk": describe_risk(self.risk),
             "variant": self.variant,
             "kwargs": self.kwargs,
             "max_episode_cost": self.max_episode_cost,
             "observation_space": describe(self.policy.observation_space),
             "action_space": describe(self.policy.action_space),
-            "policy": description,
         }
-        write_archive(path, "policy", header, arrays)
 
     @classmethod
-    def load(cls, location: str | os.PathLike[str]) -> "Checkpoint":
+    def from_header(cls, header: dict[str, Any], policy: Policy) -> "Checkpoint":
+        cap = header["max_episode_cost"]
+        if cap is not None and not 0 <= cap < math.inf:
+            raise ValueError("max_episode_cost is not valid")
+        risk, variant, kwargs = rebuild_risk(header["risk"]), dict(header["variant"]), dict(header["kwargs"])
+        return cls(policy, str(header["task"]), str(header["backend"]), risk, variant, kwargs, cap)
+
+    def save(self, path: Path) -> None:
+        description, arrays = pack(self.policy)
+        write_archive(path, "policy", self.header() | {"policy": description}, arrays)
+
+    @classmethod
+    def load(cls, location: str | os.PathLike[str], model: Any = None, functions: Any = ()) -> "Checkpoint":
+        """`model` and `functions` are as for `flipsafe.load`."""
         path = policy_path(location)
         header, arrays = read_archive(path, "policy")
-        try:
-            if not all(np.isfinite(array).all() for array in arrays.values()):
+        with damage_named(path):
+            # A user's module may hold an infinity on purpose, as in an attention mask.
+            learnt = (x for key, x in arrays.items() if "network." not in key or key.endswith(("weight", "bias")))
+            if any(np.isnan(x).any() for x in arrays.values()) or any(np.isinf(x).any() for x in learnt):
                 raise ValueError("a weight is not finite")
-            observations, actions = rebuild(header["observation_space"]), rebuild(header["action_space"])
-            policy = _unpack(header["policy"], arrays, observations, actions)
-            risk = MEASURES[header["risk"].pop("name")](**header["risk"])
-            risk.check()
+            policy = Unpacker(*stored_spaces(header), UserCode(model, functions)).policy(header["policy"], arrays)
             _try_out(policy)
-            task = {key: header[key] for key in ("variant", "kwargs", "max_episode_cost") if key in header}
-            return cls(policy, str(header["task"]), str(header["backend"]), risk, **task)
-        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError, RecursionError) as error:
-            raise FlipsafeError(f"{path} is damaged ({type(error).__name__}: {error}).") from None
+            return cls.from_header(header, policy)
 
 
-def load(checkpoint: str | os.PathLike[str]) -> Policy:
-    """The policy, shielded policy or mixture in a run folder, a mixture's folder or a policy file."""
-    return Checkpoint.load(checkpoint).policy
+def load(checkpoint: str | os.PathLike[str], model: Any = None, functions: Any = ()) -> Policy:
+    """The policy, shielded policy or mixture in a run folder, a mixture's folder or a policy file.
+
+    A file holds no code. If the policy has a network of your own, `model` is its class. If a member of the mixture
+    is a function, `functions` lists it. Both also take `"my_module:name"`, and lists.
+    """
+    return Checkpoint.load(checkpoint, model, functions).policy
 
 
 def policy_path(location: str | os.PathLike[str]) -> Path:
@@ -83,82 +98,59 @@ def policy_path(location: str | os.PathLike[str]) -> Path:
 def check_fit(checkpoint: Checkpoint, env: VecEnv, task: str) -> None:
     """Refuse a task whose observations or actions are not the policy's."""
     policy = checkpoint.policy
-    if layout(policy.observation_space) != layout(env.observation_space):
-        cause = f"observations ({layout(policy.observation_space)} against {layout(env.observation_space)})"
-    elif not same_actions(policy.action_space, env.action_space):
+    own, theirs = policy.observation_space, env.observation_space
+    if layout(own) != layout(theirs):
+        cause = f"observations ({layout(own)} against {layout(theirs)})"
+    elif len(own.shape or ()) > 1 and len(theirs.shape or ()) > 1 and own.shape != theirs.shape:
+        cause = f"observations (shape {own.shape} against {theirs.shape})"
+    elif not _same_actions(policy.action_space, env.action_space):
         cause = f"actions ({policy.action_space} against {env.action_space})"
     else:
         return
     raise FlipsafeError(f"Wrong task: the policy is for {checkpoint.task}, and {task} has other {cause}.")
 
 
+def stored_spaces(header: dict[str, Any]) -> tuple[spaces.Space, spaces.Space]:
+    observations, actions = header["observation_space"], header["action_space"]
+    if max(_size(observations), _size(actions)) > LARGEST_SPACE:
+        raise ValueError(f"a space has over {LARGEST_SPACE:,} values")
+    return rebuild(observations), rebuild(actions)
+
+
+@contextmanager
+def damage_named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise FlipsafeError(f"{path} is damaged ({type(error).__name__}: {cause:.300}).") from None
+
+
+def _same_actions(a: spaces.Space, b: spaces.Space) -> bool:
+    """Boxes may differ in precision, but not in their bounds or in whether they hold whole numbers."""
+    if not (isinstance(a, spaces.Box) and isinstance(b, spaces.Box)):
+        return same_actions(a, b)
+    # A file holds integer bounds up to 2^62, and "unbounded" is also written as the largest float.
+    ends = [np.array([box.low, box.high], float).clip(-(2.0**62), 2.0**62) for box in (a, b)]
+    alike = a.shape == b.shape and (a.dtype.kind == "f") == (b.dtype.kind == "f")
+    return alike and np.allclose(*ends, rtol=2e-7, atol=0)
+
+
+def _size(space: dict[str, Any]) -> float:
+    """At least the number of values that a described space flattens to, found without building it."""
+    if "items" in space:
+        return sum(_size(part[1] if space["type"] == "dict" else part) for part in space["items"])
+    return float(
+        np.abs(np.array(space["n"], float)).sum() if "n" in space else abs(np.prod(space["shape"], dtype=float))
+    )
+
+
 def _try_out(policy: Policy) -> None:
     """Arrays that do not fit together should fail here, and not in the middle of an episode."""
-    obs = np.zeros((1, spaces.flatdim(policy.observation_space)), np.float32)
-    for member in policy.members if isinstance(policy, Mixture) else ():
-        _try_out(member)
-    policy.decide(obs, Context.begin(1, policy.action_space, np.random.default_rng(0)))
-
-
-def _pack(policy: Policy) -> tuple[dict[str, Any], Arrays]:
-    match policy:
-        case NeuralPolicy():
-            last = {key: x for key, x in (("log_std", policy.log_std), ("menu", policy.action_set)) if x is not None}
-            description = {"kind": "neural", "repeat": policy.repeat, "budget": policy.budget}
-            return description, _pack_network(policy.normaliser, policy.network) | last
-        case Shielded(barrier=barrier):
-            inner, arrays = _pack(policy.policy)
-            own = _pack_network(barrier.normaliser, barrier.network) | {"menu": barrier.action_set}
-            description = {"kind": "shielded", "threshold": policy.threshold, "budget": barrier.budget}
-            return description | {"policy": inner}, nest("policy", arrays) | nest("barrier", own)
-        case Mixture():
-            members, arrays = [], {}
-            for index, member in enumerate(policy.members):
-                inner, own = _pack(member)
-                members.append(inner)
-                arrays |= nest(f"member{index}", own)
-            return {
-                "kind": "mixture",
-                "coin": policy.coin,
-                "weights": policy.weights,
-                "members": members,
-            }, arrays
-    raise TypeError(f"cannot save a {type(policy).__name__}")
-
-
-def _unpack(description: dict[str, Any], arrays: Arrays, observations: Any, actions: Any) -> Policy:
-    match description:
-        case {"kind": "neural", "repeat": int(repeat), "budget": budget} if 1 <= repeat <= 100:
-            log_std, action_set = (None, arrays["menu"]) if "menu" in arrays else (arrays["log_std"], None)
-            return NeuralPolicy(observations, actions, repeat, *_unpack_network(arrays), log_std, action_set, budget)
-        case {"kind": "shielded", "threshold": threshold, "budget": budget, "policy": inner}:
-            policy, own = (
-                _unpack(inner, unnest("policy", arrays), observations, actions),
-                unnest("barrier", arrays),
-            )
-            if isinstance(policy, NeuralPolicy):
-                return Shielded(policy, Barrier(*_unpack_network(own), own["menu"], budget), threshold)
-        case {"kind": "mixture", "coin": coin, "weights": weights, "members": inners} if coin in COINS:
-            members = [
-                _unpack(inner, unnest(f"member{index}", arrays), observations, actions)
-                for index, inner in enumerate(inners)
-            ]
-            if len(weights) == len(members) and min(weights) > 0 and abs(sum(weights) - 1) < 1e-9:
-                return Mixture(members, weights, coin)
-    raise ValueError("the description of the policy is not valid")
-
-
-def _pack_network(normaliser: Normaliser, network: Mlp) -> Arrays:
-    arrays = nest("normaliser", {key: np.asarray(value) for key, value in asdict(normaliser).items()})
-    for index, (weight, bias) in enumerate(zip(network.weights, network.biases, strict=True)):
-        arrays |= {f"weight{index}": weight, f"bias{index}": bias}
-    return arrays
-
-
-def _unpack_network(arrays: Arrays) -> tuple[Normaliser, Mlp]:
-    own = unnest("normaliser", arrays)
-    depth = range(sum(key.startswith("weight") for key in arrays))
-    return (
-        Normaliser(own["columns"], int(own["sharp"]), own["mean"], own["scale"]),
-        Mlp([arrays[f"weight{i}"] for i in depth], [arrays[f"bias{i}"] for i in depth]),
-    )
+    obs, rng = np.zeros((2, spaces.flatdim(policy.observation_space)), np.float32), np.random.default_rng(0)
+    for _, leaf in policy.leaves():
+        if isinstance(leaf, NeuralPolicy | Shielded):
+            with np.errstate(all="ignore"):
+                decision = leaf.decide(obs, Context.begin(2, leaf.action_space, rng, state_size=leaf.state_size))
+            if not all(np.isfinite(x).all() for x in (decision.action, *decision.extras.values())):
+                raise ValueError("its actions are not finite")

@@ -1,23 +1,32 @@
-"""`Policy.act` as an ONNX graph. The caller supplies the episode's state and all randomness as inputs."""
+"""`Policy.act` as an ONNX model. The caller supplies the episode's state and all randomness as inputs."""
 
 import json
+import logging
+import warnings
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
 
-import numpy as np
+import onnx
+import torch
+from google.protobuf.message import DecodeError
 from gymnasium import spaces
-from onnx import TensorProto
+from onnxscript import ir
+from torch import Tensor, nn
 
+from flipsafe.errors import FlipsafeError
+from flipsafe.models.config import MLP
+from flipsafe.policies.arrays import where_rows
 from flipsafe.policies.base import Policy
-from flipsafe.policies.mixture import Mixture
-from flipsafe.policies.neural import CLIP, Mlp, NeuralPolicy, Normaliser
-from flipsafe.policies.shielded import TIE, Barrier, Shielded
+from flipsafe.policies.neural import NeuralPolicy
+from flipsafe.policies.onnx_models import PRODUCER
+from flipsafe.policies.shielded import Shielded
+from flipsafe.policies.tensors import Noise, TensorContext, as_tensors
 from flipsafe.storage.checkpoint import Checkpoint
-from flipsafe.storage.onnx_graph import Graph
-from flipsafe.storage.spaces import describe
 
-FLOAT, INTEGER = TensorProto.FLOAT, TensorProto.INT64
+# Old enough for the runtimes on robots and in browsers. torch writes opset 18, and converts only some nodes down.
+IR_VERSION, MLP_OPSET, OPSET = 8, 17, 18
 MEANINGS = {
     "obs": "the raw observation, flattened",
     "spent": "the episode's cost so far",
@@ -27,141 +36,120 @@ MEANINGS = {
     "toss": "uniform on [0, 1), drawn at every step",
     "normal": "standard normal noise, drawn at every step; zeros give the mean action",
     "gumbel": "standard Gumbel noise, drawn at every step; zeros give the likeliest action",
+    "state": "the last call's next_state; zeros at an episode's first step",
 }
 
 
-def as_model(checkpoint: Checkpoint) -> Any:
-    policy = checkpoint.policy
-    writer = _Writer(policy)
-    facts = {
-        "task": checkpoint.task,
-        "risk": json.dumps(asdict(checkpoint.risk)),
-        "observation_space": json.dumps(describe(policy.observation_space)),
-        "action_space": json.dumps(describe(policy.action_space)),
-    }
-    return writer.op.model(writer.act(policy, {}), "action", writer.kind, writer.shape, facts)
-
-
-class _Writer:
-    """Each method adds the nodes of its namesake in flipsafe.algos. A graph has only the inputs that it reads."""
+class ActModule(nn.Module):
+    """One simulator step of N episodes. Its inputs are those of MEANINGS, in that order."""
 
     def __init__(self, policy: Policy) -> None:
-        self.op = Graph()
-        self.shape = tuple(policy.action_space.shape or ())
-        self.kind = INTEGER if isinstance(policy.action_space, spaces.Discrete) else FLOAT
-        self.widest_menu = max((len(p.action_set) for p in _networks(policy) if p.action_set is not None), default=0)
-        self.obs = self.given("obs", spaces.flatdim(policy.observation_space))
+        super().__init__()
+        self.policy = as_tensors(policy)
+        self.holds = any(leaf.repeat > 1 for _, leaf in policy.leaves())
+        self.dtype = torch.float32 if isinstance(policy.action_space, spaces.Box) else torch.int64
+        leaves = [leaf for _, leaf in self.policy.leaves()]
+        self.actors = [leaf.policy if isinstance(leaf, Shielded) else leaf for leaf in leaves]
+        barriers = [leaf.barrier for leaf in leaves if isinstance(leaf, Shielded)]
+        self.networks = [part.network for part in self.actors + barriers]
+        self.layers = nn.ModuleList(network.module for network in self.networks)  # where the exporter finds weights
 
-    def given(self, name: str, *shape: int, kind: int = FLOAT) -> str:
-        return self.op.input(name, kind, shape, MEANINGS[name])
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        obs, spent, step, held, coin, toss, normal, gumbel, state = inputs
+        held = held if self.holds else torch.zeros(obs.shape[0], *held.shape[1:], dtype=self.dtype)
+        context = TensorContext(step, spent, coin, held, Noise(toss, normal, gumbel), True, state)  # type: ignore[arg-type]
+        action, _, next_state = self.policy.decide(obs, context)
+        pairs = [(action.to(self.dtype), held), *([(next_state, state)] if self.policy.state_size else [])]
+        if self.policy.repeat == 1:
+            return tuple(new for new, _ in pairs)
+        return tuple(where_rows(self.policy.due(step), new, old) for new, old in pairs)
 
-    def act(self, policy: Policy, coins: dict[str, str]) -> str:
-        op = self.op
-        match policy:
-            case Mixture():
-                return self.flip(policy, coins)
-            case Shielded():
-                score = op("Where", self.allowed(policy), self.rank(policy.policy, policy.barrier.action_set), -np.inf)
-                action = self.best(score, policy.barrier.action_set)
-            case NeuralPolicy(action_set=np.ndarray() as action_set):
-                action = self.best(self.draw(policy), action_set)
-            case NeuralPolicy():
-                action = op("Reshape", self.into_box(policy, self.draw(policy)), [-1, *self.shape])
-        if policy.repeat == 1:
-            return action
-        due = op("Equal", op("Mod", self.given("step", kind=INTEGER), policy.repeat), 0)
-        return self.either(due, action, self.given("held", *self.shape, kind=self.kind))
-
-    def flip(self, mixture: Mixture, coins: dict[str, str]) -> str:
-        """`coins` holds the coins that the mixtures around this one have rescaled."""
-        op, name = self.op, "coin" if mixture.coin == "episode" else "toss"
-        coin, action = coins.get(name) or self.given(name), ""
-        for member, edge, weight in zip(mixture.members, mixture.edges, mixture.weights, strict=True):
-            # Within a member's share the coin is still uniform, so it serves the member's own toss.
-            inner = {name: op("Div", op("Sub", coin, edge), float(weight))} if isinstance(member, Mixture) else {}
-            own = self.act(member, coins | inner)
-            action = self.either(op("GreaterOrEqual", coin, edge), own, action) if action else own
-        return action
-
-    def draw(self, policy: NeuralPolicy) -> str:
-        op, x = self.op, self.normalise(policy.normaliser)
-        if policy.budget is not None:
-            spent, budget = op("Unsqueeze", self.given("spent"), [1]), float(policy.budget)
-            if budget:
-                left = op("Sub", op("Mul", op("Relu", op("Sub", 1.0, op("Div", spent, budget))), 4.0), 2.0)
-            else:
-                left = op("Mul", spent, 0.0)
-            overdrawn = op("Where", op("Greater", spent, budget), 4.0, 0.0)
-            x = op("Concat", x, left, overdrawn, axis=1)
-        out, width = self.network(policy.network, x), len(policy.network.biases[-1])
-        if policy.log_std is None:
-            return op("Add", out, op("Slice", self.given("gumbel", self.widest_menu), [0], [width], [1]))
-        return op("Add", out, op("Mul", np.exp(policy.log_std), self.given("normal", width)))
-
-    def into_box(self, policy: NeuralPolicy, draw: str) -> str:
-        op = self.op
-        centre, half, low, high = (x.astype(float) for x in policy.box)
-        action = op("Min", op("Max", op("Add", op("Mul", draw, half), centre), low), high)
-        whole = np.dtype(policy.action_space.dtype).kind != "f"
-        return op("Cast", op("Cast", action, to=INTEGER), to=FLOAT) if whole else action
-
-    def rank(self, policy: NeuralPolicy, action_set: np.ndarray) -> str:
-        op, draw = self.op, self.draw(policy)
-        if policy.action_set is not None:
-            return draw
-        half = policy.box[1]
-        gap = op(
-            "Sub",
-            op("Unsqueeze", self.into_box(policy, draw), [1]),
-            action_set.reshape(len(action_set), -1).astype(float),
-        )
-        return op("Neg", op("ReduceSumSquare", op("Div", gap, np.where(half > 0, half, 1.0)), axes=[2], keepdims=0))
-
-    def allowed(self, shielded: Shielded) -> str:
-        op, danger, threshold = self.op, self.danger(shielded.barrier), float(shielded.threshold)
-        safest = op("ReduceMin", danger, axes=[1])
-        bar = op("Where", op("Greater", safest, threshold), op("Add", safest, TIE * threshold), threshold)
-        return op("LessOrEqual", danger, bar)
-
-    def danger(self, barrier: Barrier) -> str:
-        op, logits = self.op, self.network(barrier.network, self.normalise(barrier.normaliser))
-        if barrier.budget:
-            budget = float(barrier.budget)
-            left = op("Cast", op("Clip", op("Sub", budget, self.given("spent")), 0.0, budget), to=INTEGER)
-            by_budget = op("Reshape", logits, [-1, barrier.budget + 1, len(barrier.action_set)])
-            logits = op("GatherND", by_budget, op("Unsqueeze", left, [1]), batch_dims=1)
-        # Runtimes approximate Sigmoid too coarsely near 0, which is where thresholds lie.
-        return op("Reciprocal", op("Add", op("Exp", op("Min", op("Neg", logits), 80.0)), 1.0))
-
-    def normalise(self, normaliser: Normaliser) -> str:
-        op, plain = self.op, len(normaliser.columns) - normaliser.sharp
-        x = op("Gather", self.obs, normaliser.columns[:plain], axis=1)
-        if normaliser.sharp:
-            near = op("Max", op("Gather", self.obs, normaliser.columns[plain:], axis=1), 0.25)
-            for _ in range(4):
-                near = op("Mul", near, near)
-            x = op("Concat", x, near, axis=1)
-        return op("Clip", op("Mul", op("Sub", x, normaliser.mean), normaliser.scale), -CLIP, CLIP)
-
-    def network(self, network: Mlp, x: str) -> str:
-        for depth, (weight, bias) in enumerate(zip(network.weights, network.biases, strict=True)):
-            x = self.op("Gemm", self.op("Relu", x) if depth else x, weight, bias)
-        return x
-
-    def best(self, score: str, action_set: np.ndarray) -> str:
-        action_set = action_set.astype(float if self.kind == FLOAT else int)
-        return self.op("Gather", action_set, self.op("ArgMax", score, axis=1, keepdims=0))
-
-    def either(self, condition: str, action: str, otherwise: str) -> str:
-        return self.op("Where", self.op("Reshape", condition, [-1, *(1 for _ in self.shape)]), action, otherwise)
+    def example(self, count: int = 2) -> tuple[Tensor, ...]:
+        policy = self.policy
+        logits = max((actor.network.outputs for actor in self.actors if not actor.gaussian), default=1)
+        shapes = {
+            "obs": [spaces.flatdim(policy.observation_space)],
+            "held": policy.action_space.shape,
+            "normal": [spaces.flatdim(policy.action_space)],
+            "gumbel": [logits],
+            "state": [policy.state_size or 1],
+        }
+        dtypes = {"step": torch.int64, "held": self.dtype}
+        return tuple(torch.zeros(count, *shapes.get(name, ()), dtype=dtypes.get(name)) for name in MEANINGS)
 
 
-def _networks(policy: Policy) -> Iterator[NeuralPolicy]:
-    match policy:
-        case Mixture():
-            for member in policy.members:
-                yield from _networks(member)
-        case Shielded():
-            yield policy.policy
-        case NeuralPolicy():
-            yield policy
+def as_model(checkpoint: Checkpoint) -> onnx.ModelProto:
+    policy = checkpoint.policy
+    if not all(isinstance(leaf, NeuralPolicy | Shielded) for _, leaf in policy.leaves()):
+        raise FlipsafeError("This mixture has a member from elsewhere, and only flipsafe's own policies export.")
+    model = _traced(ActModule(policy).eval())
+    graph = model.graph
+    _drop_unread_inputs(graph)
+    for value in (*graph.inputs, *graph.outputs):
+        value.doc_string = MEANINGS.get(str(value.name))
+        value.shape = ir.Shape(["N", *value.shape[1:]])
+    # The exporter notes where each node came from, which includes stack traces with this machine's paths.
+    for part in (model, graph, *graph.all_nodes(), *graph.inputs, *graph.initializers.values()):
+        part.metadata_props.clear()
+    for node in graph.all_nodes():
+        for value in node.outputs:
+            value.metadata_props.clear()
+    model.ir_version, model.producer_name, model.producer_version = IR_VERSION, PRODUCER, version("flipsafe")
+    for key, fact in (checkpoint.header() | {"repeat": policy.repeat}).items():
+        model.metadata_props[key] = fact if isinstance(fact, str) else json.dumps(fact)
+    proto = ir.to_proto(model)
+    onnx.checker.check_model(proto, full_check=True)
+    return proto
+
+
+def _traced(module: ActModule) -> ir.Model:
+    episodes = torch.export.Dim("N")
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                module,
+                module.example(),
+                input_names=list(MEANINGS),
+                output_names=["action", "next_state"][: 2 if module.policy.state_size else 1],
+                dynamic_shapes=(tuple({0: episodes} for _ in MEANINGS),),
+                opset_version=MLP_OPSET if all(type(net.model) is MLP for net in module.networks) else OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise FlipsafeError(f"torch.onnx.export cannot export this policy's network: {cause:.300}") from error
+    assert program is not None
+    return program.model
+
+
+def _drop_unread_inputs(graph: ir.Graph) -> None:
+    obs, *others = graph.inputs
+    for value in others:
+        for node, index in list(value.uses()):
+            # The exporter reads the number of episodes from whichever input it likes.
+            if node.op_type == "Shape" and node.attributes.get_int("end") == 1:
+                node.replace_input_with(index, obs)
+        if not value.uses():
+            graph.inputs.remove(value)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns about its own insides, such as a missing torchvision."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def is_export(path: Path) -> bool:
+    """Whether flipsafe wrote this file."""
+    if not path.is_file() or path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+        return False
+    try:
+        return onnx.load_model_from_string(path.read_bytes()).producer_name == PRODUCER
+    except DecodeError:
+        return False

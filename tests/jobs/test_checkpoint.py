@@ -31,7 +31,7 @@ def rewritten(source, header=None, arrays=None):
         (lambda path: path.with_name("state.safetensors").read_bytes(), "holds a training state, not a policy"),
         (lambda path: rewritten(path, {"version": 99}), "Upgrade flipsafe"),
         (lambda path: rewritten(path, {"policy": {"kind": "os.system"}}), "damaged"),
-        (lambda path: rewritten(path, arrays={"bias0": np.ones(3, "f")}), "damaged"),
+        (lambda path: rewritten(path, arrays={"network.head.bias": np.ones(3, "f")}), "damaged"),
         (lambda path: rewritten(path, arrays={"log_std": np.full(2, np.nan, "f")}), "not finite"),
     ],
 )
