@@ -118,7 +118,7 @@ class FunctionPolicy(Policy):
             last = traceback.extract_tb(error.__traceback__)[-1]
             place = "" if last.filename == __file__ else f" ({Path(last.filename).name}, line {last.lineno})"
             given = "a batch of observations" if self.is_batched else "one observation (flipsafe.batched gives many)"
-            hint = f" It was given {given}." if arguments else ""
+            hint = f" It was given {given}." if arguments else " That was its reset(), which is given nothing."
             raise FlipsafeError(f"{self.name} raised {type(error).__name__}: {error}{place}.{hint}") from error
 
     def _numbers(self, answer: Any, *rows: int) -> np.ndarray:
@@ -163,4 +163,4 @@ def _reset_of(function: Any) -> Callable[[], Any] | None:
         return reset
     inner = function.func if isinstance(function, partial) else getattr(function, "__self__", None)
     inner = getattr(function, "__wrapped__", None) if inner is None else inner
-    return None if inner is None else _reset_of(inner)
+    return None if inner is None or isinstance(inner, FunctionPolicy) else _reset_of(inner)

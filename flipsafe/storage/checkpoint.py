@@ -18,9 +18,8 @@ from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.measures import Risk, describe_risk, rebuild_risk
 from flipsafe.storage.archive import read_archive, write_archive
-from flipsafe.storage.policy_tree import Unpacker, pack
+from flipsafe.storage.policy_tree import pack, unpack
 from flipsafe.storage.spaces import describe, layout, rebuild, same_actions
-from flipsafe.storage.user_code import UserCode
 
 POLICY = "policy.safetensors"
 LARGEST_SPACE = 2**24  # values in a flat observation or action
@@ -71,7 +70,7 @@ class Checkpoint:
             learnt = (x for key, x in arrays.items() if "network." not in key or key.endswith(("weight", "bias")))
             if any(np.isnan(x).any() for x in arrays.values()) or any(np.isinf(x).any() for x in learnt):
                 raise ValueError("a weight is not finite")
-            policy = Unpacker(*stored_spaces(header), UserCode(model, functions)).policy(header["policy"], arrays)
+            policy = unpack(header["policy"], arrays, stored_spaces(header), model, functions)
             _try_out(policy)
             return cls.from_header(header, policy)
 

@@ -1,6 +1,7 @@
 """A policy as a JSON description and named arrays, and back. docs/formats.md gives the layout."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from flipsafe.policies.neural import NeuralPolicy, Normaliser
 from flipsafe.policies.onnx_models import ExportedPolicy, OnnxModel, PlainOnnxPolicy, onnx_policy
 from flipsafe.policies.shielded import Barrier, Shielded
 from flipsafe.state import Arrays, nest, unnest
-from flipsafe.storage.user_code import UserCode, describe_model
+from flipsafe.storage.user_code import describe_model, find_functions, find_model
 
 MOST_MEMBERS = 256
 MOST_LAYERS = 256
@@ -51,13 +52,26 @@ def pack(policy: Policy) -> tuple[dict[str, Any], Arrays]:
     return {"kind": "function", "name": name, "repeat": policy.repeat, "sequential": policy.sequential}, {}
 
 
-@dataclass
-class Unpacker:
-    """Raises the built-in errors, such as ValueError, for a description that is not valid."""
+def unpack(
+    description: dict[str, Any], arrays: Arrays, both: tuple[spaces.Space, spaces.Space], models: Any, functions: Any
+) -> Policy:
+    """`both` are the spaces. A description that is not valid raises a built-in error, such as ValueError."""
+    found = find_functions(_function_names(description), functions)
+    return _Unpacker(*both, models, iter(found)).policy(description, arrays)
 
+
+def _function_names(description: dict[str, Any]) -> list[str]:
+    if description["kind"] == "function":
+        return [description["name"]]
+    return [name for member in description.get("members", ()) for name in _function_names(member)]
+
+
+@dataclass
+class _Unpacker:
     observations: spaces.Space
     actions: spaces.Space
-    code: UserCode
+    models: Any
+    functions: Iterator[Any]
 
     def policy(self, description: dict[str, Any], arrays: Arrays) -> Policy:
         repeat = description.get("repeat", 1)
@@ -87,7 +101,7 @@ class Unpacker:
                 member.sequential = sequential
                 return member
             case {"kind": "function", "name": str(name), "sequential": bool(sequential)}:
-                if isinstance(given := self.code.function(name), Policy):
+                if isinstance(given := next(self.functions), Policy):
                     return given
                 return FunctionPolicy(given, name, self.observations, self.actions, repeat, sequential)
         raise ValueError("the description of the policy is not valid")
@@ -97,7 +111,7 @@ class Unpacker:
         normaliser = Normaliser(own["columns"], int(own["sharp"]), own["mean"], own["scale"])
         inputs, hidden = InputSpec(description["inputs"], tuple(description["shape"])), description["hidden"]
         _expect(inputs.size <= len(normaliser.columns) + 2 and len(hidden) <= MOST_LAYERS, "the network's size")
-        design = Design(self.code.model(description["model"]), inputs, hidden, description["outputs"])
+        design = Design(find_model(description["model"], self.models), inputs, hidden, description["outputs"])
         try:
             return normaliser, restore(design, unnest("network", arrays))
         except RuntimeError as error:

@@ -72,7 +72,8 @@ def open_source(given: Given, model: Any = None, functions: Any = ()) -> Source:
         return _from_code(given, None)
     name = os.fspath(given)
     if isinstance(given, str) and REFERENCE.fullmatch(name) and not Path(name).exists():
-        return _from_code(locate(re.sub(r"\.py:", ":", name)), name)
+        name = name.replace(".py:", ":")
+        return _from_code(locate(name), name)
     path = policy_path(name)
     if path.suffix.lower() != ".onnx":
         return Source(name, _digest(path.read_bytes()), path, Checkpoint.load(path, model, functions))

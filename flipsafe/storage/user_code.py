@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -20,58 +19,64 @@ def describe_model(model: ModelConfig) -> dict[str, Any]:
     return {"name": model.name} | settings
 
 
-class UserCode:
-    """Each of `models` and `functions` is an object, a `my_module:name` that the user typed, or a list of those."""
+def find_model(description: dict[str, Any], models: Any) -> ModelConfig:
+    """`models` is a class, an instance, a `my_module:MyModel` that the user typed, or a list of those.
 
-    def __init__(self, models: Any = None, functions: Any = ()) -> None:
-        self.models, self.functions = _listed(models), _listed(functions)
-        self.asked: Counter[str] = Counter()
-
-    def model(self, description: dict[str, Any]) -> ModelConfig:
-        """The stored settings go with the stored weights, so they win over those of a given object."""
-        name = description["name"]
-        settings = {key: value for key, value in description.items() if key != "name" and value != NOT_STORED}
-        if ":" not in name:
-            model = MODELS[name](**settings)
-            model.check()
-            return model
-        offered = [locate(model) if isinstance(model, str) and ":" in model else model for model in self.models]
-        named = [(str(getattr(model, "name", "")), model) for model in offered]
-        if not (found := _matches(name, named)):
-            raise FlipsafeError(
-                f"This policy's network is your own {name}, and a file may not choose code to import. If you trust "
-                f"it, add {shlex.quote(f'model={name}')} (in Python, model={name.partition(':')[2]})."
-            )
-        given = found[0]
-        if isinstance(given, type) and (missing := [key for key, x in description.items() if x == NOT_STORED]):
-            raise FlipsafeError(f"The file could not hold {name}'s {missing}. Pass an instance that has them.")
+    The stored settings go with the stored weights, so they win over an instance's.
+    """
+    name = description["name"]
+    settings = {key: value for key, value in description.items() if key != "name" and value != NOT_STORED}
+    if ":" not in name:
+        model = MODELS[name](**settings)
         try:
-            return given(**settings) if isinstance(given, type) else replace(given, **settings)
-        except TypeError as error:
-            raise FlipsafeError(f"{name} no longer takes the stored settings ({error}).") from None
+            model.check()
+        except FlipsafeError as error:
+            raise ValueError(error) from None  # it is the file that is wrong, not what the user typed
+        return model
+    offered = [locate(model) if isinstance(model, str) and ":" in model else model for model in _listed(models)]
+    names = [str(getattr(model, "name", "")) for model in offered]
+    # The class may have moved to another module since, or have been in a script, whose module is __main__.
+    moved = [i for i, other in enumerate(names) if other.partition(":")[2] == name.partition(":")[2]]
+    if not moved:
+        raise FlipsafeError(
+            f"This policy's network is your own {name}, and a file may not choose code to import. If you trust "
+            f"it, add {shlex.quote(f'model={name}')} (in Python, model={name.partition(':')[2]})."
+        )
+    given = offered[names.index(name) if name in names else moved[0]]
+    if isinstance(given, type) and (missing := [key for key, x in description.items() if x == NOT_STORED]):
+        raise FlipsafeError(f"The file could not hold {name}'s {missing}. Pass an instance that has them.")
+    try:
+        return given(**settings) if isinstance(given, type) else replace(given, **settings)
+    except TypeError as error:
+        raise FlipsafeError(f"{name} no longer takes the stored settings ({error}).") from None
 
-    def function(self, name: str) -> Any:
-        """The function that goes by this name. Several of one name are taken in order."""
-        named = [(given, given) if isinstance(given, str) else (name_of(given), given) for given in self.functions]
-        found = _matches(name, named)
-        if not found and len(named) == 1 and not self.asked:
-            found = self.functions  # the only one, under another name
-        if self.asked[name] >= len(found):
-            raise FlipsafeError(
-                f"A member of this mixture is your function {name}, and a file may not choose code to import. If "
-                f"you trust it, add {shlex.quote(f'functions=[{name}]')} (in Python, functions=[...]), with "
-                "every function of the mixture in the list."
-            )
-        given = found[self.asked[name]]
-        self.asked[name] += 1
-        self.functions = [] if len(named) == 1 else self.functions  # it cannot stand for a second member too
-        return locate(given) if isinstance(given, str) else given
+
+def find_functions(names: list[str], functions: Any) -> list[Any]:
+    """A function for each stored name. They are matched by name, and what is left over on both sides in order."""
+    given = _listed(functions)
+    offered = [function if isinstance(function, str) else name_of(function) for function in given]
+    spare, chosen = list(range(len(given))), []
+    for name in names:
+        index = _index(name, [offered[i] for i in spare])
+        # A function may stand twice in nested mixtures, and be given once.
+        chosen.append(_index(name, offered) if index is None else spare.pop(index))
+    if chosen.count(None) not in (0, len(spare)):
+        typed = shlex.quote(f"functions=[{','.join(names)}]")
+        raise FlipsafeError(
+            "This mixture has your own functions as members, and a file may not choose code to import. "
+            f"If you trust them, add {typed} (in Python, a list of the functions)."
+        )
+    found = [given[spare.pop(0) if index is None else index] for index in chosen]
+    return [locate(function) if isinstance(function, str) else function for function in found]
 
 
-def _matches(name: str, named: list[tuple[str, Any]]) -> list[Any]:
-    """By the whole name, or else without the module: a script's own names are stored under `__main__`."""
-    exact = [given for own, given in named if own == name]
-    return exact or [given for own, given in named if own.partition(":")[2] == name.partition(":")[2]]
+def _index(name: str, offered: list[str]) -> int | None:
+    """By the whole name, or else without the module if that is `__main__`, as a script's own is."""
+    if name in offered:
+        return offered.index(name)
+    own = name.partition(":")[2]
+    alike = (i for i, other in enumerate(offered) if other.partition(":")[2] == own and "__main__:" in name + other)
+    return next(alike, None)
 
 
 def _listed(given: Any) -> list[Any]:

@@ -1,17 +1,27 @@
 import json
 import pickle
+import subprocess
 import sys
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from gymnasium import spaces
 from policies import constant_policy
+from policy_zoo import OBSERVATIONS, ZOO, Leaky, neural
 
 import flipsafe
 from flipsafe import Cost, EnvConfig, EvaluateConfig, FlipsafeError
+from flipsafe.models.config import GRU, MLP
+from flipsafe.policies.mixture import Mixture
 from flipsafe.storage.archive import read_archive
-from flipsafe.storage.checkpoint import Checkpoint
+from flipsafe.storage.checkpoint import Checkpoint, check_fit
 from flipsafe.storage.spaces import describe, rebuild
 
 
@@ -80,3 +90,119 @@ def test_spaces_survive_json():
     )
     copy = rebuild(json.loads(json.dumps(describe(space), allow_nan=False)))
     assert copy == space and list(copy) == list(space)
+
+
+def saved(policy, path, risk=None, **task):
+    Checkpoint(policy, "Test-v0", "gym", risk or Cost(), **task).save(path)
+    return path
+
+
+def played(policy):
+    policy.reset(3)
+    return [policy.act(obs, 0.7).tolist() for obs in np.random.default_rng(0).normal(size=(8, 6))]
+
+
+@pytest.mark.parametrize("case", ZOO)
+def test_every_kind_of_policy_acts_the_same_from_its_file(case, tmp_path):
+    policy = ZOO[case](np.random.default_rng(0))
+    before = torch.get_rng_state()
+    assert played(flipsafe.load(saved(policy, tmp_path / "policy"), model=Leaky)) == played(policy)
+    assert torch.get_rng_state().equal(before)
+
+
+def test_the_task_is_stored_whole(tmp_path):
+    task = {"variant": {"hazards": 3}, "kwargs": {"size": [1, 2]}, "max_episode_cost": 7.5}
+    stored = Checkpoint.load(saved(constant_policy(0), tmp_path / "policy", **task))
+    assert {key: getattr(stored, key) for key in task} == task
+
+
+def test_a_users_model_is_given_again_and_takes_its_stored_settings(tmp_path):
+    policy = ZOO["own model"](np.random.default_rng(0))
+    path = saved(policy, tmp_path / "policy")
+    for model in (None, MLP(), "mlp"):
+        with pytest.raises(FlipsafeError, match=r"add model=policy_zoo:Leaky \(in Python, model=Leaky\)"):
+            flipsafe.load(path, model)
+    for model in (Leaky(leak=0.1), "policy_zoo:Leaky", [GRU, Leaky]):
+        assert played(flipsafe.load(path, model)) == played(policy)
+    edited = type("Leaky", (Leaky,), {"build": lambda self, inputs, hidden: torch.nn.Linear(inputs.size, 3)})
+    with pytest.raises(FlipsafeError, match="Leaky no longer fits the stored weights"):
+        flipsafe.load(path, edited)
+
+
+def test_a_setting_that_is_no_plain_value_is_asked_for(tmp_path):
+    model = Leaky(leak=np.float32(0.9))
+    policy = neural(np.random.default_rng(0), model=model)
+    with pytest.raises(FlipsafeError, match=r"\['leak'\]. Pass an instance"):
+        flipsafe.load(saved(policy, tmp_path / "policy"), Leaky)
+    assert played(flipsafe.load(tmp_path / "policy", model)) == played(policy)
+
+
+def test_a_policy_acts_without_the_users_measure(tmp_path):
+    mine = dataclass(type("Tail", (Cost,), {"__module__": "absent"}))(limit=3)
+    policy = ZOO["gaussian"](np.random.default_rng(0))
+    stored = Checkpoint.load(saved(policy, tmp_path / "policy", mine))
+    assert played(stored.policy) == played(policy) and stored.header()["risk"]["name"] == "absent:Tail"
+
+
+@pytest.mark.parametrize(
+    ("case", "where", "value"),
+    [
+        ("gaussian", "observation_space.shape", [10**6, 10**6]),
+        ("softmax", "action_space.n", 10**12),
+        ("gaussian", "policy.repeat", 0),
+        ("gaussian", "policy.squash", True),
+        ("gaussian", "policy.network.model.name", "os.system"),
+        ("gaussian", "policy.network.model.activation", "exec"),
+        ("gaussian", "max_episode_cost", -1),
+        ("budget", "policy.budget", float("nan")),
+        ("gru", "policy.network.hidden", [10**6, 10**6]),
+        ("gru", "policy.network.hidden", [1] * 10**4),
+        ("gru", "policy.network.outputs", 10**10),
+        ("own model", "policy.network.inputs", 10**10),
+        ("cnn", "policy.network.shape", [10**5, 10**5]),
+        ("shielded gaussian", "policy.budget", 10**12),
+        ("shielded gaussian", "policy.threshold", 0),
+        ("episode coin", "policy.weights", [0.5, 0.6]),
+        ("episode coin", "policy.members", [None, None]),
+    ],
+)
+def test_a_damaged_header_is_refused_before_anything_large_is_built(case, where, value, tmp_path):
+    path = saved(ZOO[case](np.random.default_rng(0)), tmp_path / "policy")
+    header, (*parents, key) = read_archive(path, "policy")[0], where.split(".")
+    reduce(getitem, parents, header)[key] = value
+    path.write_bytes(rewritten(path, header))
+    with pytest.raises(FlipsafeError, match="is damaged"):
+        flipsafe.load(path, Leaky)
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "fits"),
+    [
+        (spaces.Box(-0.4, 0.4, (2,)), spaces.Box(-0.4, 0.4, (2,), np.float64), True),
+        (spaces.Box(-np.inf, np.inf, (2,)), spaces.Box(-3.4e38, 3.4e38, (2,)), True),
+        (spaces.Box(0, 5, (2,), np.int32), spaces.Box(0, 5, (2,), np.int64), True),
+        (spaces.Discrete(3), spaces.Discrete(3, dtype=np.int32), True),
+        (spaces.Box(0, 5, (2,)), spaces.Box(0, 5, (2,), np.int32), False),
+        (spaces.Box(-1, 1, (2,)), spaces.Box(-0.5, 0.5, (2,)), False),
+        (spaces.Box(0, 1e-8, (2,)), spaces.Box(0, 1e-9, (2,)), False),
+        (spaces.Discrete(3), spaces.Discrete(3, start=1), False),
+        (spaces.MultiBinary(2), spaces.Box(0, 1, (2,)), False),
+    ],
+)
+def test_actions_fit_if_only_their_precision_differs(own, theirs, fits, tmp_path):
+    checkpoint = Checkpoint.load(saved(neural(np.random.default_rng(0), own), tmp_path / "policy"))
+    with nullcontext() if fits else pytest.raises(FlipsafeError, match="other actions"):
+        check_fit(checkpoint, SimpleNamespace(observation_space=OBSERVATIONS, action_space=theirs), "Other-v0")
+
+
+def test_an_image_of_another_shape_does_not_fit():
+    policy = neural(np.random.default_rng(0))
+    env = SimpleNamespace(observation_space=spaces.Box(0, 1, (3, 2)), action_space=policy.action_space)
+    with pytest.raises(FlipsafeError, match=r"\(2, 3\) against \(3, 2\)"):
+        check_fit(Checkpoint(policy, "Test-v0", "gym", Cost()), env, "Other-v0")
+
+
+def test_an_mlp_loads_and_acts_without_torch(tmp_path):
+    policy = Mixture([ZOO[case](np.random.default_rng(0)) for case in ("squashed", "shielded gaussian")], [0.5, 0.5])
+    code = "import sys; sys.modules['torch'] = None; import flipsafe; flipsafe.load(sys.argv[1]).act([0] * 6)"
+    subprocess.run([sys.executable, "-c", code, saved(policy, tmp_path / "policy")], check=True)
