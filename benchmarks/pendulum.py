@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from flipsafe import Assured, BarrierConfig, Chance
-from flipsafe.algos.build import build_algorithm
 from flipsafe.algos.common.batch import Problem
 from flipsafe.envs.examples import pendulum
+from flipsafe.runner.learner import build_algorithm
 from flipsafe.runner.rollout import Rollout
 
 UPDATES = 400

@@ -8,7 +8,8 @@ from flipsafe.barrier.config import BarrierConfig
 from flipsafe.conf.schema import EnvConfig, EvaluateConfig, FlipConfig, TrainConfig
 from flipsafe.envs.registration import register
 from flipsafe.errors import FlipsafeError
-from flipsafe.risk.measures import Chance, Cost, Discounted, Window
+from flipsafe.models.config import CNN, GRU, MLP, InputSpec, ModelConfig
+from flipsafe.risk.measures import Chance, Cost, Discounted, Extent, History, NoRisk, Risk, Window
 
 if TYPE_CHECKING:
     from flipsafe.jobs.evaluate import evaluate
@@ -17,8 +18,34 @@ if TYPE_CHECKING:
     from flipsafe.storage.checkpoint import load
 
 __all__ = [
-    "CPO", "PCPO", "Assured", "BarrierConfig", "Chance", "Cost", "Discounted", "EnvConfig", "EvaluateConfig", "Fixed",
-    "FlipConfig", "FlipsafeError", "PPOLag", "TrainConfig", "Window", "evaluate", "flip", "load", "train",
+    "CNN",
+    "CPO",
+    "GRU",
+    "MLP",
+    "PCPO",
+    "Assured",
+    "BarrierConfig",
+    "Chance",
+    "Cost",
+    "Discounted",
+    "EnvConfig",
+    "EvaluateConfig",
+    "Extent",
+    "Fixed",
+    "FlipConfig",
+    "FlipsafeError",
+    "History",
+    "InputSpec",
+    "ModelConfig",
+    "NoRisk",
+    "PPOLag",
+    "Risk",
+    "TrainConfig",
+    "Window",
+    "evaluate",
+    "flip",
+    "load",
+    "train",
 ]  # fmt: skip
 
 _JOBS = {"load": "storage.checkpoint", "evaluate": "jobs.evaluate", "flip": "jobs.flip", "train": "jobs.train"}

@@ -18,7 +18,7 @@ def unnest(prefix: str, arrays: Arrays) -> Arrays:
 
 
 class Stateful:
-    """Saves the attributes named in `saved`: numbers, arrays, tensors, generators and other such objects."""
+    """Saves the attributes named in `saved`: numbers, arrays, tensors, generators, and `Stateful`s or lists of them."""
 
     saved: ClassVar[tuple[str, ...]] = ()
 
@@ -28,6 +28,9 @@ class Stateful:
             value = getattr(self, name)
             if isinstance(value, Stateful):
                 arrays |= nest(name, value.state_dict())
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    arrays |= nest(f"{name}.{index}", item.state_dict())
             elif isinstance(value, np.random.Generator):
                 arrays[name] = np.frombuffer(json.dumps(value.bit_generator.state).encode(), np.uint8)
             elif _is_tensor(value):
@@ -41,6 +44,9 @@ class Stateful:
             value = getattr(self, name)
             if isinstance(value, Stateful):
                 value.load_state_dict(unnest(name, arrays))
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    item.load_state_dict(unnest(f"{name}.{index}", arrays))
             elif isinstance(value, np.random.Generator):
                 value.bit_generator.state = json.loads(arrays[name].tobytes())
             elif _is_tensor(value):

@@ -1,88 +1,33 @@
-"""The reward half of deep assured Q-learning. `Shielding` adds the barrier B, so that Q = Q_reward + B."""
+"""Deep assured Q-learning (after Castellano et al. 2021): Q-learning among the actions that a barrier allows."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from flipsafe.algos.common.advantages import gae
-from flipsafe.algos.common.batch import Algorithm, Batch, Metrics, Problem
-from flipsafe.algos.common.constraint import RiskEstimate
-from flipsafe.algos.common.critic import Critic
-from flipsafe.algos.common.products import gradient_dtype
-from flipsafe.algos.settings import Assured
-from flipsafe.models.actor import Actor
-from flipsafe.models.network import Adam, minibatches, parts
-from flipsafe.policies.neural import NeuralPolicy
+from flipsafe.algos.common.batch import Algorithm, Problem
+from flipsafe.algos.common.config import NetworkConfig
 
 
-class AssuredQ(Algorithm):
-    """Q_reward(s, a) = V(s) + spread * A(s, a), learnt from Peng's Q(lambda) targets.
+@dataclass
+class Assured(NetworkConfig):
+    """The `shield` group holds the settings of its barrier."""
 
-    The maximum in each target is over the allowed actions alone. The policy is a softmax of A, which cools.
-    """
+    name: str = field(init=False, default="assured")
+    trace: float = 0.95
+    lr: float = 1e-3
+    passes: int = 2
+    temperature: float = 0.15  # of the softmax over Q, in standard deviations of the targets
+    final_temperature: float = 0.03
+    wariness: float = 0.2  # the price of an action at the shield's threshold, in the same units
 
-    saved = ("actor", "critic", "adam", "estimate", "rng", "spread", "temperature")
+    needs_shield = True
 
-    def __init__(self, problem: Problem, config: Assured, rng: np.random.Generator) -> None:
-        self.problem, self.config = problem, config
-        self.rng, critic_rng = rng.spawn(2)
-        self.actor = Actor(problem, config.hidden, 1.0, self.rng)
-        self.critic = Critic(problem, config, self.actor.inputs, 1, critic_rng)
-        self.adam = Adam(self.actor.network.flat)
-        self.estimate = RiskEstimate(problem)
-        self.spread = 0.0  # of the targets around V
-        self.temperature = config.temperature
+    def build(self, problem: Problem, rng: np.random.Generator) -> Algorithm:
+        from flipsafe.algos.common.q_learning import QLearner
 
-    def policy(self) -> NeuralPolicy:
-        policy = self.actor.policy()
-        policy.network.weights[-1] /= self.temperature
-        policy.network.biases[-1] /= self.temperature
-        return policy
+        return QLearner(problem, self, rng)
 
-    def update(self, batch: Batch, progress: float) -> Metrics:
-        config, device, moments = self.config, self.problem.device, self.actor.moments
-        self.estimate.update(batch)
-        if not moments.count:
-            moments.add(batch.obs)
-        decisions, count = batch.ended.shape
-        # The last decision only ends the targets: what is allowed after it is not known yet.
-        rows = max(decisions - 1, 1) * count
-        obs, spent = batch.obs[:-1].reshape(decisions * count, -1), batch.spent[:-1].ravel()
-        inputs = torch.from_numpy(self.actor.policy().inputs(obs, spent)).to(device)
-        moments.add(batch.obs)
-
-        baseline = self.critic.values(inputs).reshape(decisions, count)
-        best = baseline + self.spread * self._best(inputs, batch.extras["action_mask"]).reshape(decisions, count)
-        targets = torch.from_numpy(self._targets(batch, best).ravel()[:rows]).to(device)
-        residual = targets - torch.from_numpy(baseline.ravel()[:rows]).to(device)
-        keep = 0.95 * (self.spread > 0)
-        self.spread = (keep * self.spread**2 + (1 - keep) * float(residual.square().mean())) ** 0.5
-
-        pace = max(1 - progress, 0.02)
-        self.critic.fit(inputs[:rows], targets[:, None], pace)
-        choice = torch.from_numpy(batch.extras["sample"].ravel()[:rows, None]).to(device)
-        columns = [inputs[:rows].to(gradient_dtype(device)), choice, residual / (self.spread or 1)]
-        for x, action, target in minibatches(columns, config.minibatch, config.passes, self.rng):
-            loss = torch.nn.functional.mse_loss(self.actor.network(x).gather(1, action)[:, 0], target)
-            self.adam.descend(loss, config.lr * pace)
-        self.temperature = config.temperature * (config.final_temperature / config.temperature) ** progress
-        return self.estimate.metrics() | {
-            "q/value": float(best.mean()),
-            "q/loss": float(loss.detach()),
-            "q/temperature": self.temperature,
-        }
-
-    @torch.no_grad()
-    def _best(self, inputs: Tensor, allowed: np.ndarray) -> np.ndarray:
-        advantages = torch.cat([self.actor.network(x) for (x,) in parts(inputs)]).numpy(force=True)
-        return np.where(allowed.reshape(advantages.shape), advantages, -np.inf).max(1)
-
-    def _targets(self, batch: Batch, best: np.ndarray) -> np.ndarray:
-        """Where the next state's allowed actions are unknown, as after a time-out, the step's own state stands in."""
-        following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
-        discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
-        # In the theory B is 0 or minus infinity. In between it must count a little, or the policy hugs the edge.
-        penalty = self.config.wariness * self.spread * np.minimum(batch.extras["barrier_ratio"], 2)
-        reward = (batch.columns["return"] - penalty).astype(np.float32)
-        part = slice(max(len(best) - 1, 1))
-        return best[part] + gae(reward[part], best[part], following[part], batch.ended[part], discount, trace)
+    def check(self) -> None:
+        super().check()
+        self.require("lr passes temperature final_temperature", 0, above=True)
+        self.require("wariness", 0)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from flipsafe.algos.settings import check_hidden
 from flipsafe.errors import require, unknown
+from flipsafe.models.config import check_hidden
 
 
 @dataclass

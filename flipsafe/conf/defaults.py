@@ -2,13 +2,16 @@
 
 import hashlib
 import math
-import os
 import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cache
+from importlib.resources import files
 from typing import Any, TypeVar
 
-from flipsafe.algos import AlgoConfig, Assured
+import yaml
+
+from flipsafe.algos import AlgoConfig
 from flipsafe.barrier.config import BarrierConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
@@ -17,23 +20,15 @@ from flipsafe.risk.measures import Chance, Risk
 
 Factory = Callable[[], Any]
 Training = TypeVar("Training", bound=TrainConfig)
-Group = TypeVar("Group", bound=TrainConfig | EnvConfig | AlgoConfig)
+Settings = TypeVar("Settings", bound=TrainConfig | EnvConfig | AlgoConfig)
 
 UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
 SHORTEST_ROLLOUT = 32
 SHIELD_STEPS = 3  # times the steps of a run without one
-# A count of rare episodes is a noisy figure, and one small update can move a runner's cost by a tenth.
-MARGIN, WIDE_MARGIN = 0.12, 0.25
-
-OFF = {"charge_falls": False, "kl": 0.0, "settle": 1.0}  # the values at which these keys do nothing
-GENERAL: dict[str, Any] = OFF | {"lr": 2e-3, "passes": 2, "entropy": 0.04, "trace": 0.985}
-# Point and Car move so little in one step that its neighbours do the work of a second pass.
-SINGLE_STEPS = GENERAL | {"passes": 1}
-# A gait just under a speed limit needs a narrow Gaussian, which large updates throw off.
-VELOCITY = {"lr": 1.2e-3, "passes": 4, "entropy": 0.05, "trace": 0.96, "charge_falls": True, "kl": 0.025, "settle": 0.2}
+CHANCE_MARGIN = 0.25  # a count of rare episodes is a noisy figure
 # What a folder that lacks one of these keys was trained with. At that value the key is no part of a folder's name.
-IMPLIED: dict[str, Any] = {f"algo.{key}": value for key, value in OFF.items()}
+IMPLIED: dict[str, Any] = {"algo.charge_falls": False, "algo.kl": 0.0, "algo.settle": 1.0}
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -47,8 +42,11 @@ def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = 
 
 
 def thread_count(config: JobConfig) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return config.threads or cores or 1
+    if config.threads:
+        return config.threads
+    from loky import cpu_count  # honours a container's quota; imported late, to keep --help quick
+
+    return cpu_count()
 
 
 def episodes_for(risk: Risk, task: Task, violations: int = 30, most: int = 30_000) -> int:
@@ -66,40 +64,39 @@ def inherit(config: Training, stored: dict[str, Any]) -> Training:
     return _fill(replace(config, env=env, algo=algo), {key: stored.get(key) for key in ("steps", "rollout")})
 
 
+@cache
+def _presets() -> dict[str, dict[str, Any]]:
+    return yaml.safe_load((files("flipsafe.conf") / "presets.yaml").read_bytes())
+
+
+def preset(family: str, repeat: int | None = None) -> dict[str, Any]:
+    """The steps, the action repeat and the algorithm's values for a family of tasks."""
+    general, own = _presets()["general"], _presets().get(family, {})
+    algo = general["algo"] | own.get("algo", {}) | (own.get("algo_without_repeat", {}) if repeat == 1 else {})
+    return general | own | {"algo": algo}
+
+
 def tune(config: Training, task: Task) -> Training:
-    """Fill in the algorithm's open values."""
-    family = GENERAL
-    if _running(task):
-        family = VELOCITY
-    elif _wheeled(task) and config.env.action_repeat == 1:
-        family = SINGLE_STEPS
-    return replace(config, algo=_fill(config.algo, family))
+    """Fill in the algorithm's open values, but for the margin, which also depends on the risk."""
+    values = preset(task.family, config.env.action_repeat)["algo"]
+    return replace(config, algo=_fill(config.algo, values | {"margin": None}))
 
 
-def _fill(group: Group, values: dict[str, Any]) -> Group:
+def _fill(group: Settings, values: dict[str, Any]) -> Settings:
     return replace(group, **{key: values[key] for key, x in vars(group).items() if x is None and key in values})
-
-
-def _running(task: Task) -> bool:
-    return task.backend != "gym" and "Velocity" in task.id
-
-
-def _wheeled(task: Task) -> bool:
-    return task.backend != "gym" and task.id.startswith(("SafetyPoint", "SafetyCar"))
 
 
 def settle(config: TrainConfig, task: Task) -> TrainConfig:
     """The config with every None that bears on the result replaced by its value for this task."""
-    config = tune(config, task)
-    repeat = config.env.action_repeat or (4 if _wheeled(task) else 1)
-    steps = 10_000_000 if task.backend != "gym" and task.id.startswith("Safety") else 1_000_000
+    config.algo.check_risk(config.risk)
+    values = preset(task.family, config.env.action_repeat)
+    repeat = config.env.action_repeat or values["action_repeat"]
     shield = config.shield
-    if isinstance(config.algo, Assured) and not isinstance(shield, BarrierConfig):
+    if config.algo.needs_shield and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
-    steps = int(config.steps or steps * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
-
-    algo = _fill(config.algo, {"margin": WIDE_MARGIN if isinstance(config.risk, Chance) or _running(task) else MARGIN})
-    horizon = catalog.horizon(task.id) if task.id in catalog.NATIVE else 100
+    steps = int(config.steps or values["steps"] * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
+    algo = _fill(config.algo, values["algo"] | ({"margin": CHANCE_MARGIN} if config.risk.binary else {}))
+    horizon = task.horizon or 100
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
     envs = config.env.num_envs or min(2 ** int(math.log2(batch / SHORTEST_ROLLOUT)), 256, catalog.width(task))

@@ -86,3 +86,10 @@ class CNN(MLP):
 
 
 MODELS: dict[str, type[ModelConfig]] = {kind.name: kind for kind in (MLP, GRU, CNN)}
+
+
+def check_hidden(key: str, widths: list[int]) -> None:
+    if len(widths) > 8:
+        raise FlipsafeError(f"{key} has {len(widths)} layers; the most is 8.")
+    for width in widths:
+        require(key, width, 1, 4096)

@@ -1,60 +1,111 @@
-"""The two action distributions, with just what the updates need.
+"""The action distributions, with just what the updates need.
 
-Each is described by one (B, P) tensor of parameters, so a Fisher product is the same code for both.
+Each is described by one (..., P) tensor of parameters, so a Fisher product is the same code for all. They spare each
+minibatch the objects and checks of `torch.distributions`, against which they are tested.
 """
 
 import math
-from typing import Protocol
+from collections.abc import Iterator, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
-class Distribution(Protocol):
-    def log_prob(self, parameters: Tensor, choice: Tensor) -> Tensor: ...
+class Distribution(nn.Module):
+    """Calling it turns a network's outputs into the distribution's parameters."""
 
-    def entropy(self, parameters: Tensor) -> Tensor: ...
+    outputs: int  # that it takes from the network
+    dimensions = 1  # independent parts of an action
 
-    def kl(self, old: Tensor, new: Tensor) -> Tensor: ...
+    def forward(self, outputs: Tensor) -> Tensor:
+        return outputs
 
-    def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
-        """The Hessian of KL(old || new) in the parameters, at new = old, times `direction`, row by row."""
-        ...
-
-
-class Gaussian:
-    """Parameters: the means, then the log standard deviations."""
-
-    def log_prob(self, parameters: Tensor, choice: Tensor) -> Tensor:
-        mean, log_std = parameters.chunk(2, 1)
-        z = (choice - mean) * (-log_std).exp()
-        return -torch.addcmul(log_std, z, z, value=0.5).sum(1) - 0.5 * math.log(2 * math.pi) * choice.shape[1]
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        raise NotImplementedError
 
     def entropy(self, parameters: Tensor) -> Tensor:
-        return (parameters.chunk(2, 1)[1] + 0.5 * math.log(2 * math.pi * math.e)).sum(1)
+        raise NotImplementedError
 
-    def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        shift, log_ratio = (old - new).chunk(2, 1)
-        precision = (-2 * new.chunk(2, 1)[1]).exp()
-        return (0.5 * ((2 * log_ratio).expm1() + shift.square() * precision) - log_ratio).sum(1)
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        """KL(p || q)."""
+        raise NotImplementedError
 
     def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
-        along_mean, along_log_std = direction.chunk(2, 1)
-        return torch.cat([along_mean * (-2 * parameters.chunk(2, 1)[1]).exp(), 2 * along_log_std], 1)
+        """The Hessian of KL(p || q) in q's parameters, at q = p, times `direction`, row by row."""
+        raise NotImplementedError
 
 
-class Categorical:
+class Gaussian(Distribution):
+    """Parameters: the means, then the log standard deviations, which do not depend on the state."""
+
+    def __init__(self, size: int, std: float) -> None:
+        super().__init__()
+        self.outputs = self.dimensions = size
+        self.log_std = nn.Parameter(torch.full((size,), math.log(std)))
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return torch.cat([outputs, self.log_std.expand_as(outputs)], -1)
+
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        mean, log_std = parameters.chunk(2, -1)
+        z = (sample - mean) * (-log_std).exp()
+        return -torch.addcmul(log_std, z, z, value=0.5).sum(-1) - 0.5 * math.log(2 * math.pi) * self.dimensions
+
+    def entropy(self, parameters: Tensor) -> Tensor:
+        return (parameters.chunk(2, -1)[1] + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        shift, log_ratio = (p - q).chunk(2, -1)
+        precision = (-2 * q.chunk(2, -1)[1]).exp()
+        return (0.5 * ((2 * log_ratio).expm1() + shift.square() * precision) - log_ratio).sum(-1)
+
+    def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
+        along_mean, along_log_std = direction.chunk(2, -1)
+        return torch.cat([along_mean * (-2 * parameters.chunk(2, -1)[1]).exp(), 2 * along_log_std], -1)
+
+
+class Categorical(Distribution):
     """Parameters: the logits."""
 
-    def log_prob(self, parameters: Tensor, choice: Tensor) -> Tensor:
-        return parameters.log_softmax(1).gather(1, choice[:, None])[:, 0]
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.outputs = count
+
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        return parameters.log_softmax(-1).gather(-1, sample[..., None])[..., 0]
 
     def entropy(self, parameters: Tensor) -> Tensor:
-        return -(parameters.softmax(1) * parameters.log_softmax(1)).sum(1)
+        return -(parameters.softmax(-1) * parameters.log_softmax(-1)).sum(-1)
 
-    def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        return (old.softmax(1) * (old.log_softmax(1) - new.log_softmax(1))).sum(1)
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        return (p.softmax(-1) * (p.log_softmax(-1) - q.log_softmax(-1))).sum(-1)
 
     def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
-        p = parameters.softmax(1)
-        return p * (direction - (p * direction).sum(1, keepdim=True))
+        p = parameters.softmax(-1)
+        return p * (direction - (p * direction).sum(-1, keepdim=True))
+
+
+class MultiCategorical(Distribution):
+    """Independent softmaxes. Parameters: their logits, one after another."""
+
+    def __init__(self, counts: Sequence[int]) -> None:
+        super().__init__()
+        self.counts = [int(count) for count in counts]
+        self.outputs, self.dimensions = sum(self.counts), len(self.counts)
+        self.one = Categorical(max(self.counts))
+
+    def _parts(self, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        return zip(*(tensor.split_with_sizes(self.counts, -1) for tensor in tensors), strict=True)
+
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        pairs = zip(self._parts(parameters), sample.unbind(-1), strict=True)
+        return torch.stack([self.one.log_prob(logits, index) for (logits,), index in pairs]).sum(0)
+
+    def entropy(self, parameters: Tensor) -> Tensor:
+        return torch.stack([self.one.entropy(*part) for part in self._parts(parameters)]).sum(0)
+
+    def kl(self, p: Tensor, q: Tensor) -> Tensor:
+        return torch.stack([self.one.kl(*part) for part in self._parts(p, q)]).sum(0)
+
+    def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
+        return torch.cat([self.one.fisher(*part) for part in self._parts(parameters, direction)], -1)

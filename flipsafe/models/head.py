@@ -1,5 +1,7 @@
 """A body with a linear head: the form of every network."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +22,16 @@ class HeadedNetwork(nn.Module):
         return self.body(x, state) if self.state_size else (self.body(x), state)
 
     def forward(self, x: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        """The outputs for (B, inputs) rows, and the next memory."""
-        features, state = self.features(x, state)
-        return self.head(features), state
+        """The outputs for (B, inputs) rows, and the next memory. Inputs in bfloat16 ask for products in it."""
+        with torch.autocast(x.device.type, x.dtype) if x.dtype == torch.bfloat16 else nullcontext():
+            features, state = self.features(x, state)
+            return self.head(features).float(), state
+
+    def unroll(self, x: Tensor, state: Tensor | None, ended: Tensor) -> Tensor:
+        """The outputs for (B, T, inputs) sequences. The memory is wiped after a step where `ended` (B, T) is set."""
+        steps = []
+        for inputs, carry in zip(x.unbind(1), (~ended)[..., None].unbind(1), strict=True):
+            features, state = self.features(inputs, state)
+            steps.append(features)
+            state = None if state is None else state * carry
+        return self.head(torch.stack(steps, 1))

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from flipsafe.algos.common.batch import Batch
+from flipsafe.algos.common.batch import Batch, Metrics
 from flipsafe.envs.base import Step, VecEnv
+from flipsafe.envs.catalog import require_costs
 from flipsafe.policies.base import Context, Decision, Policy
 from flipsafe.risk.ledger import Ledger
 from flipsafe.risk.measures import Risk
-from flipsafe.state import Stateful
+from flipsafe.state import Arrays, Stateful
 
 NEVER = np.iinfo(np.int64).max
 
@@ -23,9 +24,11 @@ class Rollout(Stateful):
 
     def __init__(self, env: VecEnv, measures: Sequence[Risk], rng: np.random.Generator, sample: bool = True) -> None:
         self.env = env
+        self.ledger = Ledger(measures, env.num_envs)
+        self.cost_names = list(dict.fromkeys(m.part for m in self.ledger.measures.values() if m.part is not None))
+        require_costs(env, self.cost_names)
         self.obs = env.reset().astype(np.float32)
         self.context = Context.begin(env.num_envs, env.action_space, rng, sample)
-        self.ledger = Ledger(measures, env.num_envs)
         self.cut_at = np.full(env.num_envs, NEVER)
 
     def stagger(self) -> None:
@@ -34,52 +37,68 @@ class Rollout(Stateful):
             count = self.env.num_envs
             self.cut_at = np.arange(1, count + 1) * self.env.horizon // count
 
+    def load_state_dict(self, arrays: Arrays) -> None:
+        self.context.state = arrays.get("context.state", self.context.state)
+        super().load_state_dict(arrays)
+
     def collect(self, policy: Policy, decisions: int, watch: Watcher | None = None) -> Batch:
         env, context = self.env, self.context
+        if context.state.shape != (env.num_envs, policy.state_size):
+            context.state = np.zeros((env.num_envs, policy.state_size), np.float32)
+        # What each decision starts from, and what the last one led to.
+        obs, age, spent, state = (
+            _buffer(first, decisions + 1) for first in (self.obs, context.age, context.spent, context.state)
+        )
         shape = (decisions, env.num_envs)
-        obs = np.empty((decisions + 1, *self.obs.shape), np.float32)
-        age = np.empty((decisions + 1, env.num_envs), np.int64)
-        spent = np.empty(age.shape)
         reward, steps = np.empty(shape), np.empty(shape, np.int64)
-        cost = np.empty((decisions, policy.repeat, env.num_envs))
+        cost, *named = np.empty((1 + len(self.cost_names), decisions, policy.repeat, env.num_envs))
         terminated, truncated, ended = np.empty((3, *shape), bool)
         made: list[Decision] = []
-        info: dict[str, list[float]] = {}
-        final_obs = [obs[0, :0]]
+        info: dict[str, list[np.ndarray]] = {}
+        final_obs, final_state = [obs[0, :0]], [state[0, :0]]
         cutting = self.cut_at.min() < NEVER
 
-        obs[0], age[0], spent[0] = self.obs, context.age, context.spent
         for t in range(decisions):
             decision = policy.decide(obs[t], context)
             step = env.step(decision.action, policy.repeat)
             made.append(decision)
-            for name, values in step.info.items():
-                info.setdefault(name, []).extend(values)
             obs[t + 1], reward[t], cost[t], steps[t] = step.obs, step.reward, step.cost.T, step.steps
             terminated[t], truncated[t] = step.terminated, step.truncated
+            for name, part in zip(self.cost_names, named, strict=True):
+                part[t] = step.costs[name].T
+            for name, values in step.info.items():
+                info.setdefault(name, []).append(values)
             context.held = decision.action
             context.age += step.steps
             context.spent += cost[t].sum(0)
+            if decision.state is not None:
+                context.state = decision.state
+
             over = np.logical_or(step.terminated, step.truncated, out=ended[t])
             if cutting and (cut := (context.age >= self.cut_at) & ~over).any():
                 obs[t + 1] = env.reset(cut)
                 over |= cut
             if len(ids := over.nonzero()[0]):
                 final_obs.append(step.final_obs[ids])
+                final_state.append(context.state[ids])
                 context.restart(ids)
                 self.cut_at[ids] = NEVER
-            age[t + 1], spent[t + 1] = context.age, context.spent
+            age[t + 1], spent[t + 1], state[t + 1] = context.age, context.spent, context.state
             if watch:
                 watch(decision, step)
         self.obs = obs[-1]
 
-        entries = self.ledger.enter(reward, cost, steps, age[:-1], spent[:-1], ended)
+        costs = dict(zip(self.cost_names, named, strict=True))
+        entries = self.ledger.enter(reward, cost, steps, age[:-1], spent[:-1], ended, costs)
         whole = (terminated | truncated).T[ended.T]
         return Batch(
             obs=obs,
             age=age,
             spent=spent,
+            state=state,
             final_obs=np.concatenate(final_obs, dtype=np.float32),
+            final_state=np.concatenate(final_state),
+            action=np.stack([decision.action for decision in made]),
             terminated=terminated,
             timed_out=truncated & ~terminated,
             ended=ended,
@@ -87,5 +106,16 @@ class Rollout(Stateful):
             episodes={name: totals[whole] for name, totals in entries.by_episode.items()},
             episode_env=ended.T.nonzero()[0][whole],
             extras={name: np.stack([decision.extras[name] for decision in made]) for name in made[0].extras},
-            info={name: float(np.nanmean(values)) for name, values in info.items()},
+            info=_finite_means(info),
         )
+
+
+def _buffer(first: np.ndarray, length: int) -> np.ndarray:
+    buffer = np.empty((length, *first.shape), first.dtype)
+    buffer[0] = first
+    return buffer
+
+
+def _finite_means(values: dict[str, list[np.ndarray]]) -> Metrics:
+    joined = {name: np.concatenate(parts) for name, parts in values.items()}
+    return {name: float(x[np.isfinite(x)].mean()) for name, x in joined.items() if np.isfinite(x).any()}

@@ -94,8 +94,8 @@ def test_a_collapse_is_undone():
     mdp = from_anywhere(tabular.aisle(3, 4))
     algorithm, rollout = assured(mdp, 0, updates=1)
     critic = algorithm.critic
-    critic.network.layers(critic.network.flat.detach())[-1][1].fill_(30)
-    critic.target.copy_(critic.network.flat.detach())
+    critic.online.module.head.bias.detach().fill_(30)
+    critic.target.flat.copy_(critic.online.flat)
     for update in range(60):
         algorithm.update(rollout.collect(algorithm.policy(), 24), update / 60)
     assert algorithm.restarts == 1 and not algorithm.warning()

@@ -1,4 +1,4 @@
-"""CPO's and PCPO's closed forms against SciPy's general solver, with a Fisher matrix far from the identity."""
+"""CPO's and PCPO's steps against SciPy's general solver, with a Fisher matrix far from the identity."""
 
 import numpy as np
 import pytest
@@ -9,14 +9,15 @@ from flipsafe.algos.common.steps import LocalModel, cpo_step, pcpo_step
 RADIUS = 0.5
 
 
-def problem(seed, reach):
+def problem(seed, reach, count=1):
     """`reach` is the gap as a share of what one step can close: above 1 nothing is feasible, below -1 all is."""
     rng = np.random.default_rng(seed)
     root = rng.normal(size=(5, 5))
     fisher = root @ root.T + 0.3 * np.eye(5)
-    g, b = rng.normal(size=(2, 5))
-    natural_g, natural_b = np.linalg.solve(fisher, np.c_[g, b]).T
-    return fisher, LocalModel(g, b, natural_g, natural_b, reach * np.sqrt(2 * RADIUS * b @ natural_b), RADIUS)
+    plain = rng.normal(size=(1 + count, 5))
+    natural = np.linalg.solve(fisher, plain.T).T
+    gaps = reach * np.sqrt(2 * RADIUS * (plain * natural).sum(1)[1:])
+    return fisher, LocalModel(plain[0], plain[1:], natural[0], natural[1:], gaps, RADIUS)
 
 
 def solve(objective, *constraints):
@@ -33,7 +34,7 @@ def test_cpo(reach):
     for seed in range(25):
         fisher, m = problem(seed, reach)
         region = lambda x: RADIUS - x @ fisher @ x / 2  # noqa: B023, E731
-        expected = solve(m.b.dot, region) if reach > 1 else solve((-m.g).dot, region, lambda x, m=m: -m.c - m.b @ x)
+        expected = solve(m.b[0].dot, region) if reach > 1 else solve((-m.g).dot, region, lambda x, m=m: -m.c - m.b @ x)
         proposal = cpo_step(m)
         assert proposal.step == pytest.approx(expected, abs=1e-4)
         cases.add(proposal.case)
@@ -57,8 +58,36 @@ def test_pcpo(reach, projection):
 def test_degenerate_gradients(rule):
     _, m = problem(0, 0.5)
     zero = np.zeros(5)
-    free = rule(m._replace(b=zero, natural_b=zero)).step
+    free = rule(m._replace(b=zero[None], natural_b=zero[None])).step
     assert free == pytest.approx(m.natural_g * np.sqrt(2 * RADIUS / (m.g @ m.natural_g)))
-    for g, natural_g in [(zero, zero), (2 * m.b, 2 * m.natural_b)]:
+    for g, natural_g in [(zero, zero), (2 * m.b[0], 2 * m.natural_b[0])]:
         step = rule(m._replace(g=g, natural_g=natural_g)).step
-        assert step == pytest.approx(-m.c * m.natural_b / (m.b @ m.natural_b))
+        assert step == pytest.approx(-m.c * m.natural_b[0] / (m.b[0] @ m.natural_b[0]))
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_several_constraints(count):
+    def check(fisher, m):
+        region, limits = (lambda x: RADIUS - x @ fisher @ x / 2), (lambda x: -m.c - m.b @ x)
+        nearest = solve(lambda x: x @ fisher @ x, limits)
+        expected = nearest * np.sqrt(2 * RADIUS / max(nearest @ fisher @ nearest, 1e-30))
+        if region(nearest) > 0:
+            expected = solve((-m.g).dot, region, limits)
+        assert cpo_step(m).step == pytest.approx(expected, abs=1e-4)
+        middle = solve((-m.g).dot, region)
+        for projection, metric in (("kl", fisher), ("l2", np.eye(5))):
+            expected = solve(lambda x, metric=metric: (x - middle) @ metric @ (x - middle), limits)
+            assert pcpo_step(m, projection).step == pytest.approx(expected, abs=1e-4)
+        return cpo_step(m).case
+
+    reaches = np.random.default_rng(count).uniform(-1.2, 1, (40, count))
+    assert {check(*problem(seed, reach, count)) for seed, reach in enumerate(reaches)} == {1, 2, 3}
+
+
+@pytest.mark.parametrize("rule", [cpo_step, pcpo_step])
+def test_a_repeated_constraint_counts_once_and_none_is_the_natural_gradient(rule):
+    _, m = problem(0, 0.5)
+    twice = m._replace(b=m.b[[0, 0]], natural_b=m.natural_b[[0, 0]], c=m.c[[0, 0]])
+    assert rule(twice).step == pytest.approx(rule(m).step, abs=1e-6)
+    free = rule(m._replace(b=m.b[:0], natural_b=m.b[:0], c=m.c[:0])).step
+    assert free == pytest.approx(m.natural_g * np.sqrt(2 * RADIUS / (m.g @ m.natural_g)))

@@ -4,7 +4,6 @@ from gymnasium import spaces
 from policies import constant_policy
 from toy_tasks import Gamble
 
-from flipsafe.algos.common.batch import Problem
 from flipsafe.algos.common.constraint import RiskEstimate
 from flipsafe.envs import catalog
 from flipsafe.envs.base import Simulation
@@ -61,7 +60,7 @@ def test_the_training_estimate_is_right_with_rollouts_shorter_than_an_episode(ri
     env = Clock(10)
     rollout = Rollout(env, [risk], np.random.default_rng(0))
     rollout.stagger()
-    estimate = RiskEstimate(Problem(env.observation_space, env.action_space, risk, horizon=10))
+    estimate = RiskEstimate(risk, horizon=10)
     for _ in range(5):
         estimate.update(rollout.collect(constant_policy(0), 3))
     assert estimate.latest == pytest.approx(expected)

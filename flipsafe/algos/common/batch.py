@@ -1,12 +1,15 @@
-"""What a rollout hands to an algorithm, and what an algorithm is."""
+"""What a rollout hands to an algorithm, what it is told of its task, and what an algorithm is."""
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from gymnasium import spaces
 
+from flipsafe.models.config import MLP, ModelConfig
 from flipsafe.policies.base import Policy
+from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.risk.measures import Risk
 from flipsafe.state import Arrays, Stateful
 
@@ -18,9 +21,12 @@ class Batch:
     """T decisions in each of N environments, and the episodes that finished among them."""
 
     obs: np.ndarray  # (T + 1, N, D)
-    age: np.ndarray  # (T + 1, N)
-    spent: np.ndarray  # (T + 1, N)
+    age: np.ndarray  # (T + 1, N), the episode's simulator steps so far
+    spent: np.ndarray  # (T + 1, N), its cost so far
+    state: np.ndarray  # (T + 1, N, S), the policy's memory; S is 0 if it has none
     final_obs: np.ndarray  # a row for each of `ended.nonzero()`
+    final_state: np.ndarray  # likewise
+    action: np.ndarray  # (T, N, ...), as the task got it
     terminated: np.ndarray  # (T, N)
     timed_out: np.ndarray  # (T, N), by the task's own clock
     ended: np.ndarray  # (T, N), also where the rollout cut an episode short
@@ -29,6 +35,8 @@ class Batch:
     episode_env: np.ndarray  # the environment of each whole episode
     extras: Arrays  # (T, N, ...): those of each `Decision`
     info: Metrics  # the means of the numbers in a user's `info`
+    # (T, N), in any units. If set, it stands in for each constraint's charges, which are too rare to learn from.
+    cost_signal: np.ndarray | None = None
 
     @property
     def steps(self) -> int:
@@ -45,17 +53,24 @@ class Problem:
     """All that an algorithm is told about its task."""
 
     observation_space: spaces.Space
-    action_space: spaces.Box | spaces.Discrete
+    action_space: spaces.Space
     risk: Risk
-    repeat: int = 1
+    repeat: int = 1  # simulator steps per decision
     horizon: int | None = None
     safety_inputs: np.ndarray | None = None
     action_set: np.ndarray | None = None  # if set, the policy picks among these actions
     device: str = "cpu"
     threads: int = 1
+    model: ModelConfig = field(default_factory=MLP)
+    init: NeuralPolicy | None = None  # a saved policy to start from
+    # Where something else keeps the limit, the learner only leans towards safety: far, but weakly.
+    aim_share: float = 1.0  # of its usual aim
+    max_multiplier: float = math.inf  # the most weight that risk gets against reward
 
 
 class Algorithm(Stateful, ABC):
+    """A run's learner. It names in `saved` the attributes that a resume needs."""
+
     @abstractmethod
     def policy(self) -> Policy:
         """The present policy, as a copy that later updates leave alone."""

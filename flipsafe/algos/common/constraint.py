@@ -1,12 +1,12 @@
-"""The present risk, the aim that training steers it to, and the controller that does the steering."""
+"""The present risk of a policy in training, and how far it is from the aim."""
 
 import numpy as np
 
 from flipsafe.algos.common.batch import Batch, Metrics, Problem
+from flipsafe.risk.measures import Risk
 from flipsafe.state import Stateful
 
 NOISE = 0.12  # the relative error at which the estimate stops averaging over batches
-NUDGE, NUDGE_AIM = 0.2, 0.15
 LONGEST_STEP = 0.01  # of the integral, as a share of training
 
 
@@ -15,8 +15,8 @@ class RiskEstimate(Stateful):
 
     saved = ("length", "finished", "latest", "value", "slow", "variance", "batches", "exposure_rate")
 
-    def __init__(self, problem: Problem) -> None:
-        self.risk, self.horizon = problem.risk, problem.horizon
+    def __init__(self, risk: Risk, horizon: int | None) -> None:
+        self.risk, self.horizon = risk, horizon
         self.length = 0.0  # of recent episodes
         self.finished = 0
         self.latest = self.value = self.slow = self.variance = 0.0
@@ -51,51 +51,64 @@ class RiskEstimate(Stateful):
         elif not self.finished:
             self.length = float(self.horizon or batch.age.max())
 
+    def tag(self, metric: str) -> str:
+        """A metric's name for this constraint."""
+        return f"{metric}_{self.risk.part}" if self.risk.part else metric
+
     def metrics(self) -> Metrics:
-        return {"risk/estimate": min(self.value, 1) if self.risk.probability else self.value}
+        return {self.tag("risk/estimate"): min(self.value, 1) if self.risk.probability else self.value}
 
 
-class Controller(Stateful):
-    """A PID controller on the relative gap between the risk and an aim just under the limit (Stooke et al. 2020).
+class Constraint(RiskEstimate):
+    """The estimate beside an aim just under the limit.
 
-    The gap stays near 2 at the most, however tight the limit. So the first updates still follow the reward, and a
-    robot does not learn to stand still.
+    The gap between them has no units, and stays near 2 at the most however tight the limit. So the first updates
+    still follow the reward, and a robot does not learn to stand still.
     """
 
-    saved = ("estimate", "integral", "last_error", "progress")
+    saved = (*RiskEstimate.saved, "progress")
 
-    def __init__(self, problem: Problem, margin: float) -> None:
-        self.estimate = RiskEstimate(problem)
-        self.aim = problem.risk.limit * (1 - margin)
-        self.integral = self.last_error = self.progress = self.elapsed = 0.0
+    def __init__(self, risk: Risk, problem: Problem, margin: float) -> None:
+        super().__init__(risk, problem.horizon)
+        self.aim = risk.limit * (1 - margin) * problem.aim_share
+        self.progress = 0.0
+        self.elapsed = 0.0  # the share of training since the batch before
 
     def observe(self, batch: Batch, progress: float) -> None:
-        self.estimate.update(batch)
+        self.update(batch)
         # Progress falls back when a finished run is given more steps.
         self.elapsed, self.progress = min(max(progress - self.progress, 0), LONGEST_STEP), progress
 
     @property
     def scale(self) -> float:
         """The risk that counts as a gap of 1. It follows the risk, so a limit of 0 needs no special case."""
-        return (self.aim + max(self.estimate.slow, self.aim)) / 2 or 1.0
+        return (self.aim + max(self.slow, self.aim)) / 2 or 1.0
 
-    def steer(self, gain: float, integral_gain: float, most: float, derivative_gain: float = 0.0) -> float:
-        """The control signal, whose integral part stays within [0, most]."""
-        error = (self.estimate.value - self.aim) / self.scale
-        # Only the integral can take each batch's noise: it averages by itself.
-        self.integral += integral_gain * self.elapsed * (self.estimate.latest - self.aim) / self.scale
-        self.integral = min(max(self.integral, 0.0), most)
-        rise, self.last_error = max(error - self.last_error, 0.0), error
-        return gain * error + self.integral + derivative_gain * rise
+    @property
+    def gap(self) -> float:
+        """Above 0 while the risk is above the aim."""
+        return (self.value - self.aim) / self.scale
 
-    def nudge(self) -> float:
-        """The signal under a shield, within about [-0.4, 0.4].
-
-        There the threshold keeps the limit. The policy only has to leave the barrier some room, so it aims
-        well under the limit, but weakly and without an integral.
-        """
-        aim = NUDGE_AIM * self.aim
-        return 2 * NUDGE * (self.estimate.value - aim) / (self.estimate.value + aim or 1.0)
+    @property
+    def latest_gap(self) -> float:
+        """That of the last batch alone: noisy, but it does not lag."""
+        return (self.latest - self.aim) / self.scale
 
     def metrics(self) -> Metrics:
-        return self.estimate.metrics() | {"risk/aim": self.aim}
+        return super().metrics() | {self.tag("risk/aim"): self.aim}
+
+
+class RiskMonitor(Stateful):
+    """Estimates each limited risk, for an algorithm that logs them but does not steer by them."""
+
+    saved = ("estimates",)
+
+    def __init__(self, problem: Problem) -> None:
+        self.estimates = [RiskEstimate(risk, problem.horizon) for risk in problem.risk.constraints()]
+
+    def update(self, batch: Batch) -> Metrics:
+        metrics: Metrics = {}
+        for estimate in self.estimates:
+            estimate.update(batch)
+            metrics |= estimate.metrics()
+        return metrics

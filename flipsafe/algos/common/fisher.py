@@ -5,27 +5,25 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from flipsafe.models.actor import Actor
-from flipsafe.models.network import gradient
+from flipsafe.models.distributions import Distribution
+from flipsafe.models.parameters import FlatParameters
 
 Product = Callable[[Tensor], Tensor]
 
 
-def fisher_product(actor: Actor, inputs: Tensor, barred: Tensor, damping: float) -> Product:
-    """v -> (J'MJ + damping I) v: J is the Jacobian of the distribution's parameters, M their Fisher matrix.
+def fisher_product(weights: FlatParameters, distribution: Distribution, parameters: Tensor, damping: float) -> Product:
+    """v -> (J'MJ + damping I) v: J is the Jacobian of the distribution's `parameters`, M their Fisher matrix.
 
     That is the Hessian of the mean KL, without differentiating the network twice. J'u is linear in u, so
-    its derivative in u gives Jv.
+    its derivative in u gives Jv. Unlike `torch.func.jvp`, this reuses one forward pass, and two threads can share it.
     """
-    flat = actor.network.flat
-    parameters = actor(inputs, barred)
     u = torch.zeros_like(parameters, requires_grad=True)
-    pulled_back = gradient(parameters, flat, u, differentiable=True)
+    pulled_back = weights.gradient(parameters, u, create_graph=True)
     fixed = parameters.detach()
 
     def product(v: Tensor) -> Tensor:
-        weighted = actor.distribution.fisher(fixed, gradient(pulled_back, u, v)) / len(inputs)
-        return gradient(parameters, flat, weighted).add_(v, alpha=damping)
+        (pushed,) = torch.autograd.grad(pulled_back, u, v, retain_graph=True)
+        return weights.gradient(parameters, distribution.fisher(fixed, pushed) / len(fixed)).add_(v, alpha=damping)
 
     return product
 

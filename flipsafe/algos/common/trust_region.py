@@ -1,113 +1,133 @@
-"""The update that CPO and PCPO share: build a local model, take its step, and check it on the batch."""
+"""The update of TRPO and its relatives: build a local model, take the config's step, and check it on the batch."""
 
 import math
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from flipsafe.algos.common.agent import Agent, Samples
+from flipsafe.algos.common.actor_critic import ActorCritic, Samples
 from flipsafe.algos.common.background import Background
 from flipsafe.algos.common.batch import Algorithm, Batch, Metrics, Problem
+from flipsafe.algos.common.config import TrustRegionConfig
 from flipsafe.algos.common.fisher import conjugate_gradient, fisher_product
-from flipsafe.algos.common.steps import LocalModel, Proposal
-from flipsafe.algos.settings import TrustRegion
-from flipsafe.models.network import gradient, parts
+from flipsafe.algos.common.lagrangian import Lagrangian
+from flipsafe.algos.common.losses import lagrangian_advantage
+from flipsafe.algos.common.minibatches import CACHE_ROWS, parts, take
+from flipsafe.algos.common.multipliers import PID
+from flipsafe.algos.common.steps import LocalModel
 from flipsafe.policies.neural import NeuralPolicy
 
 BACKTRACKS = 10
 SHRINK = 0.8
-SLACK = 0.35  # under a shield, the share of a step by which the risk signal may rise once the risk is at its aim
 
 
-class TrustRegionUpdate(Algorithm):
-    saved = ("agent",)
+class TrustRegionLearner(Algorithm):
+    saved = ("actor_critic", "controllers", "lagrangians")
 
-    def __init__(
-        self,
-        problem: Problem,
-        config: TrustRegion,
-        rng: np.random.Generator,
-        rule: Callable[[LocalModel], Proposal],
-    ) -> None:
-        self.config, self.rule = config, rule
-        self.agent = Agent(problem, config, rng)
-        self.actor = self.agent.actor
+    def __init__(self, problem: Problem, config: TrustRegionConfig, rng: np.random.Generator) -> None:
+        self.problem, self.config = problem, config
+        self.actor_critic = ActorCritic(problem, config, rng)
+        policy, constraints = self.actor_critic.policy, self.actor_critic.constraints
+        self.actor, self.distribution, self.weights = policy.actor, policy.distribution, policy.parameters
+        # The risks either are priced into the reward, or stay constraints of the step.
+        priced = config.multiplier() is not None
+        self.lagrangians = [Lagrangian(problem, constraints, config.multiplier)] if priced else []  # type: ignore[arg-type]
+        self.constraints = [] if priced else constraints
+        self.controllers = [PID(config.gain, config.integral_gain) for _ in self.constraints]
         self.background = Background(problem.threads)
 
     def policy(self) -> NeuralPolicy:
-        return self.actor.policy()
+        return self.actor_critic.policy.snapshot()
+
+    def warning(self) -> str:
+        return "".join(lagrangian.warning() for lagrangian in self.lagrangians)
 
     def update(self, batch: Batch, progress: float) -> Metrics:
-        config, actor = self.config, self.actor
-        samples, teach_critic, metrics = self.agent.digest(batch, progress)
-        pieces = [Samples(*part) for part in parts(*samples)]
+        config, decisions = self.config, batch.ended.size
+        samples, units, fit_critic, metrics = self.actor_critic.compute_advantages(batch, progress)
+        for lagrangian in self.lagrangians:
+            priced = lagrangian_advantage(*lagrangian.update(samples.by_decision(samples.advantages)))
+            samples = samples._replace(advantages=samples.by_row(priced[:, None]))
+            metrics |= lagrangian.metrics()
+
+        row = decisions // len(samples.inputs)  # decisions in each
+        pieces = [Samples(*part) for part in parts(samples, max(CACHE_ROWS // row, 1))]
         olds, sums = zip(*self.background.map(self._gradients, pieces), strict=True)
-        old, gradients = torch.cat(olds), list(torch.stack(sums).sum(0) / len(samples.inputs))
+        gradients = torch.stack(sums).sum(0) / decisions
 
-        ids = torch.from_numpy(self.agent.rng.permutation(len(old))[: config.fisher_samples])
-        product = fisher_product(actor, samples.inputs[ids], samples.barred[ids], config.damping)
-        natural = self.background.map(partial(conjugate_gradient, product, steps=config.solver_steps), gradients)
-        g, b, natural_g, natural_b = (vector.double().numpy(force=True) for vector in (*gradients, *natural))
-        radius = config.kl * self.agent.pace(progress)
-        reach = math.sqrt(2 * radius * max(b @ natural_b, 0))
-        # Under a shield the risk signal has no units, so the gap is a share of what a step can close.
-        gap = (
-            self._gap(reach)
-            if "barrier_ratio" not in batch.extras
-            else reach * (2 * self.agent.controller.nudge() - SLACK)
-        )
-        model = LocalModel(g, b, natural_g, natural_b, gap, radius)
+        ids = self.actor_critic.rng.permutation(len(samples.inputs))[: math.ceil(config.fisher_samples / row)]
+        subset = self.actor(*take(samples.observed, torch.from_numpy(ids).to(samples.inputs.device)))
+        product = fisher_product(self.weights, self.distribution, subset, config.damping)
+        solve = partial(conjugate_gradient, product, steps=config.solver_steps)
+        solved = torch.stack(self.background.map(solve, list(gradients)))
+        plain, natural = (vectors.double().numpy(force=True) for vectors in (gradients, solved))
 
-        proposal = self.rule(model)
-        accepted, kl = self._search(pieces, olds, actor.network.flat.new_tensor(proposal.step), model)
-        teach_critic()  # last, so that it runs beside the next rollout
+        radius = config.kl * self.actor_critic.lr_scale(progress)
+        reach = np.sqrt(2 * radius * np.maximum((plain * natural).sum(1)[1:], 0))
+        model = LocalModel(plain[0], plain[1:], natural[0], natural[1:], self._gaps(units, reach), radius)
+        proposal = config.step(model)
+        step = self.weights.flat.new_tensor(proposal.step)
+        accepted, kl, gain = self._search(list(zip(pieces, olds, strict=True)), step, model)
+        fit_critic()  # last, so that it runs beside the next rollout
+
+        for constraint, multiplier, gap, most in zip(
+            self.constraints, proposal.multipliers, model.c, reach, strict=True
+        ):
+            metrics[constraint.tag("policy/multiplier")] = float(multiplier)
+            metrics[constraint.tag("policy/gap")] = float(gap / most) if most else 0.0
         return metrics | {
             "policy/case": proposal.case,
-            "policy/multiplier": proposal.multiplier,
-            "policy/gap": model.c / reach if reach else 0.0,
             "policy/accepted": accepted,
+            "policy/loss": -gain,
+            "policy/radius": radius,
             "policy/kl": kl,
-            "policy/entropy": float(actor.distribution.entropy(old).mean()),
+            "policy/entropy": float(self.distribution.entropy(torch.cat(olds)).mean()),
         }
 
     def _gradients(self, part: Samples) -> tuple[Tensor, Tensor]:
         """The distribution's parameters, and the summed gradients of the reward and risk surrogates."""
-        flat = self.actor.network.flat
-        parameters = self.actor(part.inputs, part.barred)
-        log_prob = self.actor.distribution.log_prob(parameters, part.choice)
-        gradients = [gradient(log_prob, flat, own) for own in part.advantages.T]
+        parameters = self.actor(*part.observed)
+        log_prob = self.distribution.log_prob(parameters, part.by_decision(part.sample))
+        gradients = [self.weights.gradient(log_prob, own) for own in part.by_decision(part.advantages).T]
         return parameters.detach(), torch.stack(gradients)
 
-    def _gap(self, reach: float) -> float:
-        """The constraint's gap per decision, the surrogate's unit. One step can close `reach` of it."""
-        controller = self.agent.controller
-        unit = controller.scale * controller.estimate.exposure_rate
-        return unit * controller.steer(self.config.gain, self.config.integral_gain, most=2 * reach / unit)
+    def _gaps(self, units: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Each constraint's gap per decision, the surrogate's unit. One step can close `reach` of it."""
+        gaps = np.array(
+            [
+                unit * controller.update(constraint, 2 * most / unit) if unit else 0.0
+                for controller, constraint, unit, most in zip(
+                    self.controllers, self.constraints, units, reach, strict=False
+                )
+            ]
+        )
+        if math.isinf(self.problem.max_multiplier):
+            return gaps
+        # A step that spends this share of its reach on the risk weighs it that much against an unrelated reward.
+        return np.minimum(gaps, reach * math.sin(math.atan(self.problem.max_multiplier)))
 
     @torch.no_grad()
-    def _changes(self, flat: Tensor, part_and_old: tuple[Samples, Tensor]) -> Tensor:
-        """What new parameters do to the KL and to the two surrogates, summed over a part."""
-        (part, old), distribution = part_and_old, self.actor.distribution
-        new = self.actor(part.inputs, part.barred, flat)
-        change = (distribution.log_prob(new, part.choice) - distribution.log_prob(old, part.choice)).expm1()
-        return torch.cat([distribution.kl(old, new).sum(0, keepdim=True), change @ part.advantages])
+    def _changes(self, part_and_old: tuple[Samples, Tensor]) -> Tensor:
+        """What the new weights do to the KL and to the surrogates, summed over a part."""
+        (part, old), distribution = part_and_old, self.distribution
+        new, sample = self.actor(*part.observed), part.by_decision(part.sample)
+        change = (distribution.log_prob(new, sample) - distribution.log_prob(old, sample)).expm1()
+        return torch.cat([distribution.kl(old, new).sum(0, keepdim=True), change @ part.by_decision(part.advantages)])
 
     def _search(
-        self, pieces: list[Samples], olds: Sequence[Tensor], step: Tensor, model: LocalModel
-    ) -> tuple[float, float]:
-        """Shrink the step until the batch confirms it, and take it. Returns the share taken and its KL."""
-        current, pairs = self.actor.network.flat.detach(), list(zip(pieces, olds, strict=True))
-        share = 1.0
+        self, pairs: list[tuple[Samples, Tensor]], step: Tensor, model: LocalModel
+    ) -> tuple[float, float, float]:
+        """Shrink the step until the batch confirms it, and take it. Returns the share taken, its KL and its gain."""
+        flat, decisions = self.weights.flat, sum(len(old) for _, old in pairs)
+        start, share = flat.clone(), 1.0
         for _ in range(BACKTRACKS):
-            flat = current + share * step
-            sums = self.background.map(partial(self._changes, flat), pairs)
-            kl, reward, risk = (torch.stack(sums).sum(0) / sum(map(len, olds))).tolist()
-            # Each test is one that a NaN fails. Over the limit, reward may be given up.
-            if kl <= model.d and risk <= max(-model.c, 0) and (reward >= 0 or model.c > 0):
-                current.copy_(flat)
-                return share, kl
+            torch.add(start, step, alpha=share, out=flat)
+            kl, gain, *risks = (torch.stack(self.background.map(self._changes, pairs)).sum(0) / decisions).tolist()
+            # Each test is one that a NaN fails. Over a limit, reward may be given up.
+            if kl <= model.d and (risks <= np.maximum(-model.c, 0)).all() and (gain >= 0 or (model.c > 0).any()):
+                return share, kl, gain
             share *= min(0.97 * math.sqrt(model.d / kl), 0.95) if model.d < kl < math.inf else SHRINK
-        return 0.0, 0.0
+        flat.copy_(start)
+        return 0.0, 0.0, 0.0

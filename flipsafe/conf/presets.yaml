@@ -1,0 +1,23 @@
+# Values for the keys that a config leaves at null. A task takes `general`, and over that its family's.
+general:
+  steps: 1_000_000
+  action_repeat: 1
+  algo: {lr: 0.002, passes: 2, entropy: 0.04, trace: 0.985, charge_falls: false, kl: 0.0, settle: 1.0, margin: 0.12}
+
+wheeled:
+  steps: 10_000_000
+  action_repeat: 4
+  # These robots move so little in one step that its neighbours do the work of a second pass.
+  algo_without_repeat: {passes: 1}
+
+legged:
+  steps: 10_000_000
+
+racecar:
+  steps: 10_000_000
+
+velocity:
+  steps: 10_000_000
+  # A gait just under a speed limit needs a narrow Gaussian, which large updates throw off. And one small update can
+  # move the cost by a tenth, so the margin is wide.
+  algo: {lr: 0.0012, passes: 4, entropy: 0.05, trace: 0.96, charge_falls: true, kl: 0.025, settle: 0.2, margin: 0.25}
