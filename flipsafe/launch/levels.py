@@ -1,6 +1,5 @@
 """The first half of a flip: sample risk levels, and train a policy at each."""
 
-import json
 import math
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,41 +11,71 @@ from flipsafe.conf.defaults import SHIELD_STEPS
 from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.train import is_finished, prepare, try_out
 from flipsafe.launch.local import train_all
+from flipsafe.launch.shipping import uses_own_code
 from flipsafe.report import console
 from flipsafe.risk.mixing import sample_levels
+from flipsafe.runner.run import is_finished, prepare, try_out
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.storage.folder import write_json
+from flipsafe.storage.folder import read_json, write_json
 
 LEVELS = "levels.json"
 
+Level = float | dict[str, float]  # a limit, or one for each named cost
 
-def draw_levels(config: FlipConfig) -> list[float]:
+
+def draw_levels(config: FlipConfig) -> list[Level]:
     """By default the levels reach up to 4 times the limit, and the lowest is always well under it.
 
     Those without the shield come last, and reach on to a probability of 1 or to 10 times the cost.
+    With `risk.limits`, what is drawn is a multiple of each limit.
     """
     count, risk = config.levels or 0, config.risk
-    high = risk.limit * min(4, 0.75 * count)
-    low, high = config.level_range or (0.0, min(high, 1.0) if risk.probability else high)
+    limit, most = 1.0 if risk.limits else risk.limit, 1.0 if risk.probability else math.inf
+    capped = risk.probability and not risk.limits
+    high = limit * min(4, 0.75 * count)
+    low, high = config.level_range or (0.0, min(high, most) if capped else high)
     rng = np.random.default_rng(stream(config.seed, Stream.LEVELS))
-    top = 1.0 if risk.probability else 10 * max(high, risk.limit)
-    return sample_levels(count, low, high, rng) + sample_levels(config.unshielded, high, top, rng)
+    top = 1.0 if capped else 10 * max(high, limit)
+    drawn = sample_levels(count, low, high, rng) + sample_levels(config.unshielded, high, top, rng)
+    if not risk.limits:
+        return list(drawn)
+    multiples = np.array([drawn] * len(risk.limits))
+    # Every second level trades one cost against another. The lowest stays low on all of them.
+    multiples[:, 1:count:2] = rng.permuted(multiples[:, 1:count:2], axis=1)
+    return [
+        {name: min(float(multiple) * own, most) for (name, own), multiple in zip(risk.limits.items(), row, strict=True)}
+        for row in multiples.T
+    ]
+
+
+def stored_levels(config: FlipConfig) -> list[Level] | None:
+    path = Path(str(config.out)) / LEVELS
+    if not path.exists():
+        return None
+    remedy = "Delete it, and the same command draws the same levels again."
+    levels = read_json(path, list, remedy=remedy)
+    names = config.risk.limits.keys()
+    if names and all(isinstance(level, dict) and level.keys() != names for level in levels):
+        raise FlipsafeError(f"{config.out} has levels for other costs than risk.limits names. Choose another out.")
+    whole = all(isinstance(level, dict if names else int | float) for level in levels)
+    if not whole or len(levels) != (config.levels or 0) + config.unshielded:
+        raise FlipsafeError(f"{path} does not hold the levels of this config. {remedy}")
+    return levels
 
 
 def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
     """A prepared run for each level. A folder keeps its levels, so a new limit needs no training."""
     folder = Path(str(config.out))
-    levels = json.loads((folder / LEVELS).read_bytes()) if (folder / LEVELS).exists() else draw_levels(config)
+    stored = stored_levels(config)
     shared = TrainConfig(**{field.name: getattr(config, field.name) for field in fields(TrainConfig)})
     # A cluster's nodes may have a GPU that this machine lacks.
     own_device = config.device != "cpu" and config.launcher == "local"
     runs = []
-    for index, level in enumerate(levels):
+    for index, level in enumerate(stored or draw_levels(config)):
         run = replace(
             shared,
-            risk=replace(config.risk, limit=level),
+            risk=replace(config.risk, limits=level) if isinstance(level, dict) else replace(config.risk, limit=level),
             seed=int(stream(config.seed, Stream.LEVELS, index).generate_state(1)[0]),
             out=str(folder / "levels" / f"{index:02d}"),
         )
@@ -54,14 +83,15 @@ def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
             run = replace(run, shield=ShieldConfig(), steps=run.steps and math.ceil(run.steps / SHIELD_STEPS))
         runs.append(prepare(run, task.factory)[0])
     # Only what the config brings from outside can be refused this late, and a try costs seconds.
-    if runs and not (folder / LEVELS).exists() and (task.backend != "native" or config.init or own_device):
+    from_outside = task.backend != "native" or uses_own_code(config, task) or config.init or own_device
+    if runs and not stored and from_outside:
         try_out(runs[0] if own_device else replace(runs[0], device="cpu"), task)
     return runs
 
 
 def train_levels(config: FlipConfig, task: Task, runs: list[TrainConfig]) -> dict[str, str]:
     """Train the runs that are not finished. Returns why each one that failed did, by its folder."""
-    write_json(Path(str(config.out)) / LEVELS, [run.risk.limit for run in runs])
+    write_json(Path(str(config.out)) / LEVELS, [run.risk.limits or run.risk.limit for run in runs])
     pending = [run for run in runs if not is_finished(run)]
     if not pending:
         return {}

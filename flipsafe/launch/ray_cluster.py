@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
@@ -19,6 +18,8 @@ from flipsafe.errors import FlipsafeError
 CONNECT_SECONDS = 5.0
 RAY_CLIENT_PORT = 10001
 NO_TPU = {"TPU": 0}  # Ray would ask a cloud's metadata server about any that it found
+# Without cluster mode, Ray takes the loopback address in place of aiming a socket at a public one to learn its own.
+SWITCHES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 def locate(address: str | None) -> str | None:
@@ -45,8 +46,7 @@ def connected(address: str | None, cores: int) -> Iterator[None]:
     address = locate(address)
     with ExitStack() as stack:
         if not ray.is_initialized():
-            if threading.current_thread() is threading.main_thread():  # Ray sets a handler, and leaves it
-                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            handler = signal.getsignal(signal.SIGTERM)
             if not address:
                 stack.enter_context(loopback_only())
             stack.callback(ray.shutdown)
@@ -55,21 +55,29 @@ def connected(address: str | None, cores: int) -> Iterator[None]:
                 ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
             except (ConnectionError, RuntimeError, ValueError) as error:
                 raise _unreachable(address or "this machine", error) from None
+            finally:
+                if threading.current_thread() is threading.main_thread():  # Ray's own would exit without saving
+                    signal.signal(signal.SIGTERM, handler)
         yield
 
 
 @contextmanager
 def loopback_only() -> Iterator[None]:
     """Nodes started here listen on 127.0.0.1, and neither report usage nor look for a cloud."""
-    # Without cluster mode, Ray takes the loopback address in place of aiming a socket at a public one to learn its own.
-    environ = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        patch.dict(os.environ, environ),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        # This server probes three clouds' metadata addresses even with the dashboard and usage statistics off.
-        patch.object(node.Node, "start_api_server"),
-    ):
+    # Two contacts are beyond the switches. Ray reads its cluster mode once, at import. And its API server asks three
+    # clouds' metadata addresses where it runs, even with the dashboard and statistics off, so it must not start.
+    # A Ray that has renamed either attribute fails on this line, before anything has started.
+    guarded = ray_constants.ENABLE_RAY_CLUSTER, node.Node.start_api_server
+    environ = {name: os.environ.get(name) for name in SWITCHES}
+    os.environ.update(SWITCHES)
+    ray_constants.ENABLE_RAY_CLUSTER, node.Node.start_api_server = False, lambda *_, **__: None  # type: ignore[method-assign]
+    try:
         yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER, node.Node.start_api_server = guarded  # type: ignore[method-assign]
+        for name in SWITCHES:
+            del os.environ[name]
+        os.environ.update({name: value for name, value in environ.items() if value is not None})
 
 
 def _unreachable(address: str | None, error: Exception) -> FlipsafeError:

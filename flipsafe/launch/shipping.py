@@ -4,11 +4,12 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from flipsafe.conf.schema import TrainConfig
+from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.train import FINISHED
+from flipsafe.runner.run import FINISHED
 from flipsafe.runner.trainer import STATE
 from flipsafe.storage.folder import write_bytes
 
@@ -25,29 +26,19 @@ class Mirror:
         self.seen: dict[str, tuple[int, ...]] = {}
 
     def changes(self) -> Files:
-        """In the order to write them. The state and the end mark vouch for the rest, so they are read first."""
-        files: Files = {}
-        for name in (FINISHED, STATE):
-            self._read(name, files)
-        names = {path.relative_to(self.folder).as_posix() for path in _visible(self.folder)}
-        for name in sorted(names - {FINISHED, STATE}):
-            self._read(name, files)
-        for name in self.seen.keys() - names:
-            files[name] = None
-            del self.seen[name]
-        return dict(reversed(files.items()))
+        """In the order to write them: the state and the end mark vouch for the rest, so they come last."""
+        stamps = {path.relative_to(self.folder).as_posix(): _stamp(path) for path in _visible(self.folder)}
+        files: Files = dict.fromkeys(self.seen.keys() - stamps.keys())
+        for name in sorted(stamps, key=lambda name: (name == FINISHED, name == STATE)):
+            if stamps[name] != self.seen.get(name):
+                files[name] = (self.folder / name).read_bytes()
+        self.seen = stamps
+        return files
 
     def has_saved(self) -> bool:
         """Whether the run has saved its state since the last changes."""
         path = self.folder / STATE
         return path.exists() and _stamp(path) != self.seen.get(STATE)
-
-    def _read(self, name: str, files: Files) -> None:
-        with suppress(FileNotFoundError):
-            stamp = _stamp(self.folder / name)
-            if stamp != self.seen.get(name):
-                files[name] = (self.folder / name).read_bytes()
-                self.seen[name] = stamp
 
 
 def unpack(files: Files, folder: Path) -> None:
@@ -60,6 +51,11 @@ def unpack(files: Files, folder: Path) -> None:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_bytes(path, data)
+
+
+def uses_own_code(run: TrainConfig, task: Task) -> bool:
+    own_class = any(":" in part.name for part in (run.algo, run.model, run.risk))
+    return own_class or task.backend == "gym" or bool(getattr(run, "callbacks", None))
 
 
 def own_modules() -> Files:

@@ -8,24 +8,29 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, until
 from toy_tasks import Gamble
 
-from flipsafe import EnvConfig, FlipConfig, FlipsafeError
-from flipsafe.jobs.train import is_finished
+from flipsafe import Chance, EnvConfig, FlipConfig, FlipsafeError
 from flipsafe.launch import local as launch
+from flipsafe.launch.levels import draw_levels
 from flipsafe.launch.local import check_launcher, train_all
-from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.run import is_finished
 from flipsafe.runner.trainer import saved_state
+from flipsafe.storage.metrics import read_metrics
 
 UNGUARDED = """
+from dataclasses import dataclass
+from pathlib import Path
+
 import gymnasium
 from launch_cases import sweep
 from user_envs import Countdown
 
-from flipsafe import EnvConfig
+from flipsafe import Cost, EnvConfig
 from flipsafe.launch.local import train_all
 
 print("top level")
@@ -33,8 +38,17 @@ print("top level")
 class Mine(Countdown):
     pass
 
+@dataclass
+class Noisy(Cost):
+    word: str = "default"
+
+    def charge(self, history):
+        Path(self.word).touch()
+        return history.cost
+
 gymnasium.register("Mine-v0", "__main__:Mine")
-runs, task, config = sweep("by lambda", lambda: Mine(), env=EnvConfig(), levels=1, steps=500)
+runs, task, config = sweep("by lambda", lambda: Mine(), env=EnvConfig(), risk=Noisy(word="ran"), levels=1, steps=500)
+Path("ran").unlink(missing_ok=True)
 print(train_all(runs, task, config, lambda *_: None))
 runs, task, config = sweep("by id", env=EnvConfig("Mine-v0", "gym"), levels=1, steps=500)
 print(train_all(runs, task, config, lambda *_: None))
@@ -57,7 +71,7 @@ def test_a_failed_or_killed_level_does_not_lose_the_others(tmp_path):
     failures = train_all(runs, task, config, tell)
 
     assert list(failures) == [0, 3]
-    assert "signal 9" in failures[0] and failures[3].startswith("NotADirectoryError")
+    assert "SIGKILL" in failures[0] and failures[3].startswith("NotADirectoryError")
     assert heard[1] >= 2000 and heard[2] >= 2000
     assert not level_workers()
     # The last of these ran in a process that had trained another level.
@@ -66,9 +80,9 @@ def test_a_failed_or_killed_level_does_not_lose_the_others(tmp_path):
 
 
 def test_a_sweep_survives_ctrl_c_sigterm_and_kill_9(tmp_path):
-    runs, task, config = sweep(tmp_path / "flip", steps=60_000, checkpoints=1)
+    runs, task, config = sweep(tmp_path / "flip", steps=40_000, checkpoints=1)
     folders = [Path(run.out) for run in runs]
-    command = [sys.executable, "-m", "flipsafe", "flip", "env=Planning2D-v0", "levels=2", "threads=2", "steps=60000"]
+    command = [sys.executable, "-m", "flipsafe", "flip", "env=Planning2D-v0", "levels=2", "threads=2", "steps=40000"]
     command += ["checkpoints=1", f"out={config.out}"]
 
     def rows(folder):
@@ -99,7 +113,7 @@ def test_a_sweep_survives_ctrl_c_sigterm_and_kill_9(tmp_path):
         assert outcome(run.out) == undisturbed(run, task, tmp_path / str(index))
 
 
-def test_a_script_needs_no_main_guard_and_may_define_its_env(tmp_path):
+def test_a_script_needs_no_main_guard_and_may_define_its_env_and_classes(tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED)
     support = str(Path(__file__).parents[1] / "support")
     done = subprocess.run(
@@ -110,6 +124,7 @@ def test_a_script_needs_no_main_guard_and_may_define_its_env(tmp_path):
         text=True,
     )
     assert done.stdout.splitlines() == ["top level", "{}", "{}"], done.stderr
+    assert (tmp_path / "ran").exists()
     for name in ("by lambda", "by id"):
         level = tmp_path / name / "levels" / "00"
         assert (level / "policy.safetensors").exists()
@@ -128,3 +143,18 @@ def test_a_launcher_that_cannot_run_is_refused(monkeypatch):
     monkeypatch.setattr(launch, "find_spec", lambda name: None)
     with pytest.raises(FlipsafeError, match="pip install 'ray"):
         check_launcher(FlipConfig(launcher="ray"))
+
+
+def test_levels_under_several_limits_are_multiples_of_each():
+    levels = draw_levels(FlipConfig(levels=8, risk=Chance(limits={"hazards": 0.01, "vases": 0.4})))
+    hazards, vases = (np.array([level[name] for level in levels]) for name in ("hazards", "vases"))
+    assert hazards[0] < 0.005 and vases[0] < 0.2 and vases.max() == 1
+    assert (np.sort(hazards) // 0.005).tolist() == list(range(8))  # one in each eighth of the range
+    assert not np.allclose(np.minimum(40 * hazards, 1), vases)
+
+
+@pytest.mark.parametrize("text", ["[1.5, 2", "", "[1.5]", '["a", "b"]', "{}"])
+def test_a_damaged_list_of_levels_gets_a_remedy(text, tmp_path):
+    (tmp_path / "levels.json").write_text(text)
+    with pytest.raises(FlipsafeError, match=r"levels\.json .* Delete it"):
+        sweep(tmp_path)

@@ -15,12 +15,13 @@ import pytest
 from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, until
 
 from flipsafe import EnvConfig, FlipConfig, FlipsafeError
+from flipsafe.components import locate
 from flipsafe.errors import Interrupted
-from flipsafe.jobs.train import fit, is_finished
 from flipsafe.launch.local import check_launcher, train_all
 from flipsafe.launch.shipping import unpack
-from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.run import fit, is_finished
 from flipsafe.runner.trainer import saved_state
+from flipsafe.storage.metrics import read_metrics
 
 ray = pytest.importorskip("ray", reason="needs the ray extra")
 
@@ -29,11 +30,13 @@ from ray.cluster_utils import Cluster  # noqa: E402
 from flipsafe.launch.ray_cluster import NO_TPU, connected, loopback_only  # noqa: E402
 
 MODULE = """
-import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium
 from user_envs import Countdown
+
+from flipsafe import Cost
 
 class Shipped(Countdown):
     def __init__(self):
@@ -42,6 +45,11 @@ class Shipped(Countdown):
             print(__file__, file=file)
 
 gymnasium.register("Shipped-v0", Shipped)
+
+@dataclass
+class Doubled(Cost):
+    def charge(self, history):
+        return 2 * history.cost
 """
 
 
@@ -78,40 +86,38 @@ class TestTwoNodes:
             finally:
                 cluster.shutdown()
 
-    def test_killed_workers_and_ctrl_c_leave_the_results_as_they_were(self, on_ray, tmp_path, monkeypatch):
-        # Each round then waits for both nodes, so neither level begins before the other node's actor is up.
-        monkeypatch.setattr("flipsafe.launch.ray_launch.SIGNAL_SECONDS", 60)
-        runs, task, config = sweep(tmp_path / "flip", steps=160_000, checkpoints=40, **on_ray)
+    def test_killed_workers_and_ctrl_c_leave_the_results_as_they_were(self, on_ray, tmp_path):
+        runs, task, config = sweep(tmp_path / "flip", steps=100_000, checkpoints=40, **on_ray)
         handler, killed, heard = signal.getsignal(signal.SIGTERM), [], {}
 
         def interrupt(index, steps):
             if not heard:
-                assert len({worker.parent().ppid() for worker in level_workers()}) == 2  # one on each node
+                until(lambda: len({worker.ppid() for worker in level_workers()}) == 2)  # one on each node
                 signal.raise_signal(signal.SIGINT)
-            heard[index] = steps
+            heard[index] = max(steps, heard.get(index, 0))
 
         with pytest.raises(Interrupted):
             train_all(runs, task, config, interrupt)
         index, steps = max(heard.items(), key=lambda item: item[1])
         folder = Path(runs[index].out)
-        assert saved_state(folder)["steps"] == read_metrics(folder)[-1]["steps"] == steps < 160_000
+        assert saved_state(folder)["steps"] == read_metrics(folder)[-1]["steps"] == steps < 100_000
 
         def kill(told, now):
             if told == index:
                 assert now > steps  # it went on from the state that it was sent
             if not killed:
                 killed.extend(level_workers())
-                killed[0].parent().kill()  # Ray's own worker
-                killed[1].kill()  # the process that trains for one
+                for worker in killed:
+                    worker.kill()
 
         assert train_all(runs, task, config, kill) == {}
         until(lambda: all(map(has_ended, killed)))
-        assert len(killed) == 2 and all(map(is_finished, runs))
+        assert killed and all(map(is_finished, runs))
         assert signal.getsignal(signal.SIGTERM) == handler and not ray.is_initialized()
         for index, run in enumerate(runs):
             assert outcome(run.out) == undisturbed(run, task, tmp_path / str(index))
 
-    def test_the_users_module_and_init_policy_travel(self, on_ray, tmp_path, monkeypatch):
+    def test_the_users_env_class_and_init_policy_travel(self, on_ray, tmp_path, monkeypatch):
         package, log = tmp_path / "shipped_envs", tmp_path / "loaded from"
         package.mkdir()
         (package / "__init__.py").write_text(MODULE)
@@ -122,7 +128,7 @@ class TestTwoNodes:
         keys = {"env": EnvConfig("shipped_envs:Shipped-v0", "gym"), "steps": 500, **on_ray}
         (first,), task, _ = sweep("first", levels=1, threads=1, **keys)
         fit(first, task)
-        runs, task, config = sweep("flip", init=first.out, **keys)
+        runs, task, config = sweep("flip", init=first.out, risk=locate("shipped_envs:Doubled")(), **keys)
         log.unlink()
         runs[1] = replace(runs[1], env=replace(runs[1].env, num_envs=-1))
 

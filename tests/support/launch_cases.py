@@ -1,5 +1,6 @@
 """Small sweeps, and ways to watch the processes that train them."""
 
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,9 @@ import psutil
 
 from flipsafe import EnvConfig, FlipConfig
 from flipsafe.conf.defaults import choose_task
-from flipsafe.jobs.train import fit
 from flipsafe.launch.levels import plan_runs
-from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.run import fit
+from flipsafe.storage.metrics import read_metrics
 
 
 def sweep(out, factory=None, **keys):
@@ -39,7 +40,7 @@ def level_workers(pid=None):
     found = []
     for child in psutil.Process(pid).children(recursive=True):
         try:
-            if "flipsafe.launch.level_worker" in child.cmdline():
+            if re.search("loky.backend.popen_loky_posix|ray::.*train_level", " ".join(child.cmdline())):
                 found.append(child)
         except psutil.Error:
             continue
