@@ -10,6 +10,9 @@ import numpy as np
 class Corridor(gymnasium.Env):
     """The action is the throttle. Each step on the ice at more than half speed costs 1."""
 
+    # A bound on the mean cost needs this. The ice is 0.3 long, and a step that costs moves more than 0.015.
+    max_episode_cost = 20
+
     def __init__(self):
         self.observation_space = gymnasium.spaces.Box(0.0, 1.0, (2,))  # position, speed
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -72,6 +73,11 @@ class Task:
             if re.search(pattern, self.id):
                 return f"A step costs 1 if {event}, and otherwise 0."
         return "No step of this task has a cost."
+
+    @cached_property
+    def survey(self) -> Any:
+        """What a trial of a user's environment shows. Kept, so that a job makes the trial once."""
+        return import_module("flipsafe.envs.user").examine(self)
 
 
 VARIANT_KEYS = ("horizon", "hazards", "hazard_radius", "obs_noise", "action_noise")
@@ -173,9 +179,9 @@ def horizon(id: str) -> int:
 
 def make_env(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> VecEnv:
     if task.backend == "gym":
-        return import_module("flipsafe.envs.user").make(task.id, num_envs, seed, threads, task.factory)
+        return import_module("flipsafe.envs.user").make(task, num_envs, seed, threads)
     if task.backend == "official":
-        return import_module("flipsafe.envs.official").make(task.id, num_envs, seed, threads, task.python)
+        return import_module("flipsafe.envs.official").make(task, num_envs, seed, threads)
     return import_module(NATIVE[task.id]).make(task.id, num_envs, seed, threads, **task.variant)
 
 

@@ -1,24 +1,27 @@
-"""Users' own environments: finds one by its id, and chooses where to run its copies."""
+"""Users' own environments: makes one as Gymnasium would, and chooses where to run its copies."""
 
 import os
 import sys
-import time
 from collections.abc import Callable
-from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.wrappers import TimeLimit
 
-from flipsafe.envs.hosted.env_group import explain
+from flipsafe.components import import_user_module
+from flipsafe.envs.catalog import Task
+from flipsafe.envs.hosted.costs import say_once
+from flipsafe.envs.hosted.env_group import layers
 from flipsafe.envs.hosted.process import Worker
-from flipsafe.envs.hosted.vector import Hosted, InProcess, InWorkers
+from flipsafe.envs.hosted.seeding import FullSeeding
+from flipsafe.envs.hosted.survey import USE_SEED, Survey, reports_cost, survey
+from flipsafe.envs.hosted.vector import Hosted, InProcess, InWorkers, blaming
 from flipsafe.errors import FlipsafeError, unknown
 
 SLOW_SECONDS = 2e-3  # for a step of all the environments; quicker ones gain little from workers
@@ -28,37 +31,48 @@ def find_spec(id: str) -> EnvSpec:
     """The registration of `Name-v0`, or of `module:Name-v0` once the module is imported."""
     module, _, name = id.rpartition(":")
     if module:
-        # An installed command, unlike `python`, leaves the current folder off the path.
-        if str(Path.cwd()) not in sys.path:
-            sys.path.insert(0, str(Path.cwd()))
-        invalidate_caches()
-        try:
-            import_module(module)
-        except Exception as error:
-            if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-                raise FlipsafeError(
-                    f"Cannot load '{id}': there is no module '{module}', installed or in the current folder."
-                ) from None
-            raise FlipsafeError(f"Cannot load '{id}': importing '{module}' {explain(error)}") from error
+        import_user_module(module, id)
     if name not in gymnasium.registry:
         hint = f"'{module}' must call gymnasium.register." if module else "Name its module too: my_module:MyEnv-v0."
         raise FlipsafeError(f"{unknown('environment', name, gymnasium.registry)} {hint}")
     return gymnasium.registry[name]
 
 
-def step_seconds(probe: InProcess) -> float:
-    """How long one step of a throwaway environment takes, the episodes' restarts included."""
-    with closing(probe):
-        space = deepcopy(probe.action_space)
-        space.seed(0)
-        actions = np.array([space.sample()])
-        probe.reset()
-        probe.step(actions)  # the first step often compiles or loads something
-        start, steps = time.perf_counter(), 0
-        while steps < 20 and time.perf_counter() - start < 0.1:
-            probe.step(actions)
-            steps += 1
-        return (time.perf_counter() - start) / steps
+class AnyTimeLimit(TimeLimit):
+    """Also passes on a step of six values, which Gymnasium's rejects."""
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self._elapsed_steps += 1  # type: ignore[operator]
+        return result if self._elapsed_steps < self._max_episode_steps else (*result[:-2], True, result[-1])
+
+
+def make_one(creator: Callable[..., Any], kwargs: dict[str, Any], spec: EnvSpec | None = None) -> Any:
+    kwargs = deepcopy(kwargs)  # or the copies would share any list among them
+    env = creator(**kwargs) if spec is None else gymnasium.make(replace(spec, entry_point=creator), **kwargs)
+    # Changed in place, since the wrappers around a time limit must stay around it.
+    for layer in layers(env):
+        if type(layer) is TimeLimit:
+            layer.__class__ = AnyTimeLimit
+    return env
+
+
+def maker(task: Task) -> Callable[[], Any]:
+    """A function that makes one copy, here or in a worker."""
+    if task.factory is not None:
+        return partial(make_one, task.factory, task.kwargs)
+    spec = find_spec(task.id)
+    with blaming(task.label):
+        creator = spec.entry_point if callable(spec.entry_point) else load_env_creator(str(spec.entry_point))
+    # The host makes its own checks, and Gymnasium's reject a six-value step.
+    limit = task.horizon or spec.max_episode_steps
+    bare = replace(spec, max_episode_steps=limit, order_enforce=False, disable_env_checker=True)
+    return partial(make_one, creator, task.kwargs, bare)
+
+
+def examine(task: Task) -> Survey:
+    with blaming(task.label):
+        return survey(maker(task), task.variant.get("horizon"))
 
 
 def launch() -> Worker:
@@ -66,24 +80,39 @@ def launch() -> Worker:
     return Worker([sys.executable], {"PYTHONPATH": path}, quiet=False)
 
 
-def make(
-    id: str,
-    num_envs: int,
-    seed: np.random.SeedSequence,
-    threads: int = 1,
-    factory: Callable[[], Any] | None = None,
-) -> Hosted:
-    horizon = None
-    if factory is None:
-        spec = find_spec(id)
-        # Gymnasium's default wrappers reject a six-value step, so the time limit is kept by the host.
-        bare = replace(spec, max_episode_steps=None, order_enforce=False, disable_env_checker=True)
-        factory, horizon = partial(gymnasium.make, bare), spec.max_episode_steps
-    parallel = min(threads, num_envs) > 1
-    if parallel and num_envs * step_seconds(InProcess(id, 1, seed, factory, horizon)) > SLOW_SECONDS:
+def host(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int) -> Hosted:
+    found, factory = task.survey, maker(task)
+    settings = task.variant.get("horizon"), FullSeeding(found.habits)
+    # A source of randomness that the host cannot seed might start alike in every worker.
+    if min(threads, num_envs) > 1 and num_envs * found.step_seconds > SLOW_SECONDS and found.reproducible:
         try:
-            return InWorkers(id, num_envs, seed, ("operator:call", factory), horizon, threads, launch)
-        except Exception as error:  # the probe has shown that it works here, with the same results
+            return InWorkers(task.label, num_envs, seed, ("operator:call", factory), threads, launch, *settings)
+        except FlipsafeError as error:  # the survey has shown that it works here, with the same results
             reason = str(error).partition("\n")[0]
-            print(f"'{id}' cannot be sent to workers, so it runs in this process: {reason}", file=sys.stderr)
-    return InProcess(id, num_envs, seed, factory, horizon)
+            say_once(task.label, f"cannot be sent to workers, so it runs in this process. {reason}")
+    return InProcess(task.label, num_envs, seed, factory, *settings)
+
+
+def make(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> Hosted:
+    env, found = host(task, num_envs, seed, threads), task.survey
+    if not found.reproducible:
+        say_once(task.label, f"draws numbers that flipsafe cannot seed, so a rerun gives other results. {USE_SEED}")
+    env.dependence = found.dependence
+    if env.max_episode_cost is not None and task.max_episode_cost is None and _lengthened(task):
+        say_once(task.label, "has a max_episode_cost for shorter episodes. Set env.max_episode_cost for these.")
+        env.guard.cap = None
+    env.guard.declare(task.max_episode_cost, found.cost_names)
+    env.may_report = partial(_may_report, task)
+    env.naming_advice = " If yours is rare, list it in the environment's attribute cost_names."
+    return env
+
+
+def _lengthened(task: Task) -> bool:
+    registered = find_spec(task.id).max_episode_steps if task.factory is None else None
+    return bool(registered and task.horizon and task.horizon > registered)
+
+
+def _may_report(task: Task, name: str) -> bool:
+    with blaming(task.label):
+        horizon = task.variant.get("horizon")
+        return name in task.survey.spelt_out or reports_cost(maker(task), horizon, task.survey.habits, name)

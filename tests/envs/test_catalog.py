@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from flipsafe.conf.schema import EnvConfig
 from flipsafe.envs.catalog import BUILT_IN, FAILED_PARITY, NATIVE, resolve
 from flipsafe.errors import FlipsafeError
 
@@ -39,3 +41,44 @@ def test_registering_loads_no_simulator():
         "print({'mujoco', 'numba', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("id", "family", "horizon", "words"),
+    [
+        ("SafetyCarButton2-v0", "wheeled", 1000, "gremlin"),
+        ("SafetyPointGoal0-v0", "wheeled", 1000, "No step"),
+        ("SafetyRacecarGoal2-v0", "racecar", 1000, "vase"),
+        ("SafetyDoggoRun0-v0", "legged", 500, "wall"),
+        ("SafetyAntCircle1-v0", "legged", 500, "wall"),
+        ("SafetyAntVelocity-v1", "velocity", 1000, "speed limit"),
+        ("SafePendulum-v0", "example", 200, "fallen"),
+    ],
+)
+def test_facts(id, family, horizon, words):
+    task, mine = resolve(id), resolve(id, factory=dict)
+    assert (task.family, task.horizon) == (family, horizon) and words in task.cost_meaning
+    assert (mine.family, mine.horizon) == ("user", None) and words not in mine.cost_meaning
+    assert replace(task, variant={"horizon": 7}).horizon == 7
+
+
+@pytest.mark.parametrize(
+    ("backend", "settings", "message"),
+    [
+        ("official", {"variant": {"hazards": 3}}, "env.hazards does not apply.*env.backend=native"),
+        ("gym", {"variant": {"obs_noise": 0.1}}, "env.obs_noise does not apply.*env.kwargs"),
+        ("native", {"kwargs": {"size": 3}}, "env.kwargs is for"),
+        ("native", {"max_episode_cost": 3}, "for your own environment"),
+    ],
+)
+def test_no_setting_is_ignored(backend, settings, message):
+    with pytest.raises(FlipsafeError, match=message):
+        replace(resolve("SafetyPointGoal1-v0", backend), **settings)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"horizon": 0}, {"hazards": -1}, {"hazard_radius": 0}, {"obs_noise": -1}, {"max_episode_cost": -1}]
+)
+def test_values_out_of_range(setting):
+    with pytest.raises(FlipsafeError, match=f"env.{next(iter(setting))}=.* out of range"):
+        EnvConfig(**setting).check()

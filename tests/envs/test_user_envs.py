@@ -17,6 +17,7 @@ from flipsafe.envs import catalog, user
 from flipsafe.envs.hosted import env_group
 from flipsafe.envs.hosted.vector import InProcess, InWorkers
 from flipsafe.errors import FlipsafeError
+from flipsafe.storage.spaces import describe, rebuild, same_actions
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -53,7 +54,7 @@ def test_the_example_runs_from_its_folder_and_in_workers(monkeypatch, always_wor
         step = env.step(np.array([[1.0], [-1.0]]), repeat=150)
     assert step.terminated.tolist() == [True, False] and step.truncated.tolist() == [False, True]
     assert step.cost.sum(1).tolist() == [10, 0]  # 0.3 of ice at 0.03 a step
-    assert step.steps[1] == 100
+    assert step.steps[1] == 100 and env.max_episode_cost == 20
 
 
 def test_a_registered_six_value_step_keeps_its_time_limit():
@@ -61,6 +62,60 @@ def test_a_registered_six_value_step_keeps_its_time_limit():
     env = build(catalog.resolve("Six-v0", "gym"))
     env.reset()
     assert env.step(constant(env)).truncated.all()
+
+
+class Endless(Countdown):
+    def __init__(self, pay=1.0):
+        self.pay = pay
+
+    def step(self, action):
+        return self.obs, self.pay, False, False, {"cost": 0}
+
+
+class Twice(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    def __init__(self, env):
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+
+    def step(self, action):
+        first, (obs, second, *rest) = self.env.step(action)[1], self.env.step(action)
+        return obs, first + second, *rest
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("horizon", [None, 4, 30])
+@pytest.mark.parametrize(
+    "wrapper", [Twice.wrapper_spec(), gymnasium.wrappers.TimeAwareObservation.wrapper_spec()], ids=["skip", "time"]
+)
+def test_an_episode_is_the_one_that_gymnasium_make_gives(wrapper, horizon):
+    gymnasium.register("Wrapped-v0", Endless, max_episode_steps=10, additional_wrappers=(wrapper,))
+    direct, steps = gymnasium.make("Wrapped-v0", max_episode_steps=horizon, pay=3.0), []
+    env = build(
+        catalog.resolve("Wrapped-v0", "gym"), 1, kwargs={"pay": 3.0}, variant={"horizon": horizon} if horizon else {}
+    )
+    direct.reset(seed=int(env.seeds[0]))
+    while not (steps and steps[-1][3]):
+        steps.append(direct.step(constant(env)[0]))
+    env.reset()
+    step = env.step(constant(env), 50)
+    assert step.reward[0] == sum(each[1] for each in steps) == 3 * (horizon or 10) == 3 * env.horizon
+    assert step.final_obs[0].tolist() == steps[-1][0].tolist() and step.steps[0] == len(steps) and step.truncated[0]
+
+
+def test_a_factory_takes_arguments_and_a_horizon():
+    env = build(Endless, 1, kwargs={"pay": 2.0}, variant={"horizon": 7})
+    env.reset()
+    assert env.step(constant(env), 50).reward[0] == 14 and env.horizon == 7
+    with pytest.raises(FlipsafeError, match="unexpected keyword argument 'wage'"):
+        build(Endless, kwargs={"wage": 2.0})
+    with pytest.raises(FlipsafeError, match=r"own TimeLimit of 5 steps, so env\.horizon=7"):
+        build(lambda: gymnasium.wrappers.TimeLimit(Endless(), 5), variant={"horizon": 7})
+
+
+def test_images_stay_bytes():
+    env = build(fixed(GRID.astype(np.uint8), space=IMAGE), 1)
+    first, step = env.reset(), env.step(constant(env))
+    assert first.dtype == step.obs.dtype == np.uint8 and step.obs.tolist() == [[5, 6, 7, 8]]
 
 
 PARTS = spaces.Dict(b=spaces.Discrete(3, start=1), a=spaces.Box(0, 9, (2, 2)))
@@ -85,7 +140,13 @@ def test_observations_are_flattened(space, obs, flat):
 
 @pytest.mark.parametrize(
     ("space", "actions"),
-    [(spaces.Discrete(3, start=-1), [-1, 1]), (spaces.Box(-np.inf, 50, (2, 2)), [GRID, -1e6 * GRID])],
+    [
+        (spaces.Discrete(3, start=-1), [-1, 1]),
+        (spaces.Discrete(3, dtype=np.int32), [2, 1]),
+        (spaces.MultiDiscrete([2, 5], np.int16, start=[-1, 3]), [[-1, 7], [0, 3]]),
+        (spaces.MultiBinary([2, 2]), [[[1, 0], [1, 1]], [[0, 0], [0, 1]]]),
+        (spaces.Box(-np.inf, 50, (2, 2)), [GRID, -1e6 * GRID]),
+    ],
 )
 def test_actions_arrive_in_the_envs_own_space(space, actions):
     class Strict(Countdown):
@@ -98,6 +159,7 @@ def test_actions_arrive_in_the_envs_own_space(space, actions):
     env = build(Strict, 2)
     env.reset()
     assert env.step(np.array(actions, float), 2).reward.tolist() == [2 * np.sum(each) for each in actions]
+    assert same_actions(rebuild(describe(space)), space) and not same_actions(spaces.Discrete(3, start=1), space)
 
 
 @pytest.mark.parametrize("cost", [True, np.True_, 1, np.float32(1), np.ones(1), [1.0]])
@@ -108,6 +170,7 @@ def test_a_cost_may_be_any_single_number(cost):
 
 
 OK = np.zeros(3)
+IMAGE = spaces.Box(0, 255, (2, 2), np.uint8)
 SHARED = Countdown()
 FAULTS = {
     "gave no cost": fixed(OK, info={}),
@@ -125,7 +188,12 @@ FAULTS = {
     "returned 4 values": fixed(OK, step=lambda self, action: (OK, 0, False, {})),
     r"\(observation, info\) from reset": fixed(OK, reset=lambda self, seed: OK),
     "(?s)raised ZeroDivisionError.*test_user_envs.py": fixed(OK, step=lambda self, action: 1 / 0),
-    "Box of floats or Discrete": fixed(OK, action_space=spaces.MultiDiscrete([2, 2])),
+    "Box of floats, Discrete.*TransformAction": fixed(OK, action_space=spaces.Dict(a=spaces.Discrete(2))),
+    "a Text in its observation_space.*FilterObservation": fixed(OK, space=spaces.Dict(mission=spaces.Text(5))),
+    "not of whole numbers": fixed(GRID / 10, space=IMAGE),
+    "max_episode_cost of -1": fixed(OK, max_episode_cost=-1),
+    "cost_names of 'heat'": fixed(OK, cost_names="heat"),
+    "'cost_heat'] that is not one": fixed(OK, info={"cost": 0, "cost_heat": "high"}, cost_names=["heat"]),
     "no fixed size": fixed(OK, space=spaces.Sequence(spaces.Discrete(2))),
     "safety_inputs that are not": fixed(OK, safety_inputs=[3]),
     "has no observation_space": object,

@@ -1,6 +1,7 @@
 """Environments as users write them, and ways to drive any `VecEnv`."""
 
 import os
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -40,11 +41,12 @@ class Pid(Countdown):
         return obs, os.getpid(), *rest
 
 
-def build(task, num_envs=4, seed=0, threads=1):
+def build(task, num_envs=4, seed=0, threads=1, **settings):
     """From an id, a `Task` or a factory."""
     if not isinstance(task, catalog.Task):
         backend = None if callable(task) or task not in catalog.NATIVE else "native"
         task = catalog.resolve("Mine", factory=task) if callable(task) else catalog.resolve(task, backend)
+    task = replace(task, **settings) if settings else task
     return catalog.make_env(task, num_envs, np.random.SeedSequence(seed), threads)
 
 
@@ -53,10 +55,10 @@ def constant(env, value=0):
 
 
 def play(env, steps, seed=0):
-    """Every field of `steps` steps under seeded random actions, stacked over time."""
+    """Every array of `steps` steps under seeded random actions, stacked over time."""
     space = gymnasium.vector.utils.batch_space(env.action_space, env.num_envs)
     space.seed(seed)
-    return [np.array(field) for field in zip(*(env.step(space.sample()) for _ in range(steps)), strict=True)]
+    return [np.array(field) for field in zip(*(env.step(space.sample())[:7] for _ in range(steps)), strict=True)]
 
 
 def assert_same(first, second):

@@ -6,6 +6,7 @@ imports nothing from flipsafe.
 
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from gymnasium.wrappers import TimeLimit
 
 HERE = str(Path(__file__).parent)
 LONGEST_EPISODE = 20_000  # steps, for an environment that declares no time limit
+SCALARS = (float, int, np.floating, np.integer, np.bool_)
+DECLARED = ("safety_inputs", "max_episode_cost", "cost_names")  # optional attributes of an environment
 
 
 class BrokenEnv(Exception):
@@ -57,23 +60,63 @@ def check_fit(space: spaces.Space, obs: Any, name: str = "an observation") -> No
 
 
 def check_finite(values: np.ndarray, name: str) -> None:
-    if not np.isfinite(values).all():
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise BrokenEnv(f"returned {'NaN' if np.isnan(values).any() else 'infinity'} in its {name}.")
 
 
-def time_limit(env: Any) -> int | None:
-    while isinstance(env, Wrapper):
-        if isinstance(env, TimeLimit):
-            return env._max_episode_steps  # `spec` has it only for a registered environment
-        env = env.env
-    return None
+def check_observations(space: spaces.Space) -> None:
+    if isinstance(space, (spaces.Dict, spaces.Tuple)):
+        for part in space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces:
+            check_observations(part)
+    elif not isinstance(space, (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)):
+        raise BrokenEnv(
+            f"has a {type(space).__name__} in its observation_space, which has no fixed size in numbers. Drop that "
+            "part with gymnasium.wrappers.FilterObservation, or encode it with TransformObservation."
+        )
+
+
+def check_actions(space: spaces.Space) -> None:
+    floats = isinstance(space, spaces.Box) and space.dtype.kind == "f"
+    if not floats and not isinstance(space, (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)):
+        raise BrokenEnv(
+            f"has the action space {space!s:.80}. It must be a Box of floats, Discrete, MultiDiscrete or MultiBinary: "
+            "convert from one with gymnasium.wrappers.TransformAction."
+        )
+
+
+def layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, Wrapper) else [env]
+
+
+def time_limits(env: Any) -> list[int]:
+    # `spec` has the limit only for a registered environment.
+    return [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+
+
+class Seeding:
+    """Makes and resets copies that follow the seed of their first reset, as Gymnasium asks."""
+
+    def make(self, factory: Callable[[], Any], seeds: list[int]) -> list[Any]:
+        self.unused = dict(enumerate(seeds))
+        return [factory() for _ in seeds]
+
+    def reset(self, i: int, env: Any) -> Any:
+        return env.reset(seed=self.unused.pop(i, None))
+
+    def turns(self) -> AbstractContextManager[Callable[[int], None] | None]:
+        """Surrounds all use of the copies. It may give a function to call before each copy's turn."""
+        return nullcontext()
 
 
 class EnvGroup:
-    """One environment per seed. `horizon` adds a time limit to those that `factory` makes."""
+    """One environment per seed. `horizon` is a time limit for those that `factory` makes without one as short."""
 
-    def __init__(self, factory: Callable[[], Any], seeds: list[int], horizon: int | None) -> None:
-        self.envs = [factory() for _ in seeds]
+    def __init__(
+        self, factory: Callable[[], Any], seeds: list[int], horizon: int | None = None, seeding: Seeding | None = None
+    ) -> None:
+        self.seeding = seeding or Seeding()
+        self.envs = self.seeding.make(factory, seeds)
         env = self.envs[0]
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(env, name, None), spaces.Space):
@@ -81,99 +124,146 @@ class EnvGroup:
         if len({id(getattr(env, "unwrapped", env)) for env in self.envs}) < len(seeds):
             raise BrokenEnv("has a factory that returns the same object twice. Make a new one in each call.")
         self.space, self.actions = env.observation_space, env.action_space
-        self.discrete = isinstance(self.actions, spaces.Discrete)
-        if not self.discrete and not (isinstance(self.actions, spaces.Box) and self.actions.dtype.kind == "f"):
-            raise BrokenEnv(f"has the action space {self.actions}. It must be a Box of floats or Discrete.")
-        if not self.space.is_np_flattenable:
-            raise BrokenEnv(f"has the observation space {self.space}, which has no fixed size.")
-        self.box_shape = self.space.shape if isinstance(self.space, spaces.Box) else None
-        self.horizon = horizon or time_limit(env)
-        self.seeds: list[int | None] = list(seeds)  # each is used once, by the first reset
+        check_observations(self.space)
+        check_actions(self.actions)
+        limits = time_limits(env)
+        if horizon and min(limits, default=horizon) < horizon:
+            raise BrokenEnv(f"has its own TimeLimit of {min(limits):,} steps, so env.horizon={horizon} cannot apply.")
+        self.cut = horizon
+        self.horizon = horizon or next(iter(limits), None)
         self.ages = [0] * len(seeds)
         self.unplayed = [False] * len(seeds)  # restarted by the last step, so a reset has nothing to do
-        self.obs = np.zeros((len(seeds), spaces.flatdim(self.space)))
+        self.box_shape = self.space.shape if isinstance(self.space, spaces.Box) else None
+        # Images stay as bytes, an eighth of the size.
+        self.image = len(self.box_shape or ()) > 1 and self.space.dtype == np.uint8
+        self.obs = np.zeros((len(seeds), spaces.flatdim(self.space)), np.uint8 if self.image else float)
 
     def describe(self) -> dict[str, Any]:
-        env = self.envs[0]
-        inner = getattr(env, "unwrapped", env)
-        return {
-            "observation_space": self.space,
-            "action_space": self.actions,
-            "horizon": self.horizon,
-            "safety_inputs": getattr(env, "safety_inputs", getattr(inner, "safety_inputs", None)),
-        }
+        description = {"observation_space": self.space, "action_space": self.actions, "horizon": self.horizon}
+        stack = [*layers(self.envs[0]), getattr(self.envs[0], "unwrapped", None)]
+        for name in DECLARED:
+            description[name] = next((x for layer in stack if (x := getattr(layer, name, None)) is not None), None)
+        return description
 
     def reset(self, mask: list[bool]) -> np.ndarray:
-        for i, wanted in enumerate(mask):
-            if wanted:
-                if not self.unplayed[i]:
-                    self.restart(i)
-                self.unplayed[i] = False
+        with self.seeding.turns() as turn:
+            for i, wanted in enumerate(mask):
+                if wanted and not self.unplayed[i]:
+                    if turn:
+                        turn(i)
+                    self.obs[i] = self.restart(i)
+                self.unplayed[i] &= not wanted
         check_finite(self.obs, "observation")
         return self.obs.copy()
 
-    def restart(self, i: int) -> None:
-        result = self.envs[i].reset(seed=self.seeds[i])
+    def restart(self, i: int) -> Any:
+        result = self.seeding.reset(i, self.envs[i])
         if not (isinstance(result, tuple) and len(result) == 2):
             raise BrokenEnv("must return (observation, info) from reset().")
-        self.seeds[i], self.ages[i] = None, 0
-        self.obs[i] = self.flatten(result[0])
+        self.ages[i] = 0
+        return self.flatten(result[0])
 
     def flatten(self, obs: Any) -> Any:
-        if type(obs) is np.ndarray and obs.shape == self.box_shape:
+        if type(obs) is np.ndarray and obs.shape == self.box_shape and (not self.image or obs.dtype == np.uint8):
             return obs.ravel()
         check_fit(self.space, obs)
-        return spaces.flatten(self.space, obs)
+        flat = spaces.flatten(self.space, obs)
+        if self.image and not np.array_equal(flat, np.ravel(obs)):
+            raise BrokenEnv("returned an image that is not of whole numbers from 0 to 255, as its uint8 space says.")
+        return flat
 
-    def step(self, data: bytes, repeat: int) -> tuple[np.ndarray, ...]:
+    def step(self, data: bytes, repeat: int) -> tuple[Any, ...]:
         """The fields of a `Step`. Actions come as bytes, which both major versions of NumPy can read."""
-        count, discrete, ages = len(self.envs), self.discrete, self.ages
+        count, ages, flatten = len(self.envs), self.ages, self.flatten
         array = np.frombuffer(data, self.actions.dtype).reshape(count, *self.actions.shape)
+        discrete = isinstance(self.actions, spaces.Discrete)
         actions = array.tolist() if discrete else array
         limit = self.horizon or LONGEST_EPISODE
-        rewards, steps, costs = [0.0] * count, [0] * count, [0.0] * (count * repeat)
+        rewards, steps, costs = [0.0] * count, [repeat] * count, [0.0] * (count * repeat)
         ends = np.zeros((2, count), bool)
-        for i, env in enumerate(self.envs):
-            for k in range(repeat):
-                result = env.step(actions[i] if discrete else actions[i].copy())
-                if len(result) == 6:
-                    obs, reward, cost, terminated, truncated, _ = result
-                elif len(result) == 5:
-                    obs, reward, terminated, truncated, info = result
-                    if "cost" not in info:
-                        raise BrokenEnv('gave no cost. Put it in info["cost"] at every step, 0 when safe.')
-                    cost = info["cost"]
-                else:
-                    raise BrokenEnv(
-                        f"returned {len(result)} values from step(). It must return (observation, reward, "
-                        "terminated, truncated, info), or six values with the cost third."
-                    )
-                rewards[i] += reward if isinstance(reward, (float, int)) else number(reward, "reward")
-                costs[i * repeat + k] = cost if isinstance(cost, (float, int)) else number(cost, "cost")
-                ages[i] += 1
-                if terminated or truncated or ages[i] >= limit:
-                    if not (terminated or truncated or self.horizon):
+        final_obs = np.empty_like(self.obs)
+        extras = Extras(count, repeat)
+        with self.seeding.turns() as turn:
+            for i, env in enumerate(self.envs):
+                if turn:
+                    turn(i)
+                for k in range(repeat):
+                    result = env.step(actions[i] if discrete else actions[i].copy())
+                    if len(result) == 5:
+                        obs, reward, terminated, truncated, info = result
+                        if "cost" not in info:
+                            raise BrokenEnv('gave no cost. Put it in info["cost"] at every step, 0 when safe.')
+                        cost = info["cost"]
+                        if len(info) > 1:
+                            extras.note(i, k, info)
+                    elif len(result) == 6:
+                        obs, reward, cost, terminated, truncated, info = result
+                        if info:
+                            extras.note(i, k, info)
+                    else:
                         raise BrokenEnv(
-                            f"ran {limit:,} steps and its episode never ended. Give it a time limit: "
-                            "max_episode_steps in gymnasium.register, or the TimeLimit wrapper."
+                            f"returned {len(result)} values from step(). It must return (observation, reward, "
+                            "terminated, truncated, info), or six values with the cost third."
                         )
-                    ends[:, i] = bool(terminated), bool(truncated) or ages[i] == self.horizon
-                    break
-            steps[i] = k + 1
-            self.obs[i] = self.flatten(obs)
-        reward_array, cost_array = np.array(rewards), np.array(costs, float).reshape(count, repeat)
-        final_obs = self.obs.copy()
-        for values, name in ((final_obs, "observation"), (reward_array, "reward"), (cost_array, "cost")):
-            check_finite(values, name)
+                    rewards[i] += float(reward) if isinstance(reward, SCALARS) else number(reward, "reward")
+                    costs[i * repeat + k] = cost if isinstance(cost, SCALARS) else number(cost, "cost")
+                    ages[i] += 1
+                    if terminated or truncated or ages[i] >= limit:
+                        if not (terminated or truncated or self.cut):
+                            raise BrokenEnv(
+                                f"ran {limit:,} steps and its episode never ended. Give it a time limit: env.horizon, "
+                                "max_episode_steps in gymnasium.register, or TimeLimit as its outermost wrapper."
+                            )
+                        ends[0, i], ends[1, i] = bool(terminated), bool(truncated) or ages[i] == self.cut
+                        steps[i] = k + 1
+                        final_obs[i] = flatten(obs)
+                        self.obs[i] = self.restart(i)
+                        break
+                else:
+                    final_obs[i] = flatten(obs)
         ended = ends[0] | ends[1]
         self.unplayed = ended.tolist()
-        for i in ended.nonzero()[0].tolist():
-            self.restart(i)
-            check_finite(self.obs[i], "observation")
-        return self.obs.copy(), reward_array, cost_array, np.array(steps), ends[0], ends[1], final_obs
+        restarted = any(self.unplayed)
+        np.copyto(self.obs, final_obs, where=~ended[:, None] if restarted else True)
+        reward_array, cost_array = np.array(rewards), np.array(costs, float).reshape(count, repeat)
+        for values, name in ((final_obs, "observation"), (reward_array, "reward"), (cost_array, "cost")):
+            check_finite(values, name)
+        if restarted:
+            check_finite(self.obs, "observation")
+        next_obs = self.obs.copy() if restarted else final_obs
+        return next_obs, reward_array, cost_array, np.array(steps), ends[0], ends[1], final_obs, *extras.arrays()
 
     def close(self) -> None:
         while self.envs:
             env = self.envs.pop()
             if hasattr(env, "close"):
                 env.close()
+
+
+class Extras:
+    """Gathers the named costs and the other numbers in the `info` of one step of all the copies."""
+
+    def __init__(self, count: int, repeat: int) -> None:
+        self.count, self.repeat = count, repeat
+        self.costs: dict[str, np.ndarray] = {}
+        self.info: dict[str, list[float]] = {}
+
+    def note(self, i: int, k: int, info: Mapping) -> None:
+        for key, value in info.items():
+            if key in self.info and isinstance(value, SCALARS):
+                self.info[key][i] = value
+            elif key == "cost" or not isinstance(key, str):
+                pass
+            elif key.startswith("cost_"):
+                if key[5:] not in self.costs:
+                    self.costs[key[5:]] = np.zeros((self.count, self.repeat))
+                try:
+                    self.costs[key[5:]][i, k] = value if isinstance(value, SCALARS) else number(value, key)
+                except (BrokenEnv, ValueError):
+                    self.costs[key[5:]][i, k] = np.nan  # a fault only if someone relies on this cost
+            elif isinstance(value, SCALARS) and np.isfinite(float(value)):
+                self.info[key] = [np.nan] * self.count
+                self.info[key][i] = value
+
+    def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        return self.costs, {key: np.array(values, float) for key, values in self.info.items()}

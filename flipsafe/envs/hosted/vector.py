@@ -1,5 +1,6 @@
 """`VecEnv`s over groups of ordinary environments. Where a group runs has no effect on its results."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,20 +9,40 @@ import numpy as np
 from gymnasium import spaces
 
 from flipsafe.envs.base import Step, VecEnv
-from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, explain
+from flipsafe.envs.hosted.costs import CostGuard
+from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, Seeding, explain
 from flipsafe.envs.hosted.process import Worker
 from flipsafe.errors import FlipsafeError
 
 
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turn whatever goes wrong into an error that names the environment."""
+    try:
+        yield
+    except FlipsafeError:
+        raise
+    except Exception as error:
+        raise FlipsafeError(f"The environment '{name}' {explain(error)}") from error
+
+
 class Hosted(VecEnv):
-    """What the two hosts share: seeds, the description of the task, and errors that name it."""
+    """What the two hosts share: seeds, the description of the task, and the checks on its costs."""
+
+    dependence: str | None = None  # why its episodes cannot be taken as independent, with the remedy
+    naming_advice = ""  # for a cost that is asked for and not found
 
     def __init__(self, name: str, num_envs: int, seed: np.random.SeedSequence) -> None:
         self.name, self.num_envs = name, num_envs
         self.seeds = seed.generate_state(num_envs)  # 32 bits, the most that the official package takes
+        self.guard = CostGuard(name, num_envs)
+        self.may_report: Callable[[str], bool] = lambda name: False  # a cost that is not among `cost_names`
 
-    def fault(self, error: Exception) -> FlipsafeError:
-        return FlipsafeError(f"The environment '{self.name}' {explain(error)}")
+    @abstractmethod
+    def reset_copies(self, mask: list[bool]) -> np.ndarray: ...
+
+    @abstractmethod
+    def step_copies(self, actions: np.ndarray, repeat: int) -> Step: ...
 
     def adopt(self, description: dict[str, Any]) -> None:
         self.observation_space = description["observation_space"]
@@ -32,9 +53,32 @@ class Hosted(VecEnv):
             size = spaces.flatdim(self.observation_space)
             if inputs.ndim != 1 or inputs.dtype.kind not in "iu" or inputs.min() < 0 or inputs.max() >= size:
                 raise BrokenEnv(f"has safety_inputs that are not a list of indices from 0 to {size - 1}.")
+        self.guard.declare(description["max_episode_cost"], description["cost_names"])
 
-    def flags(self, mask: np.ndarray | None) -> list[bool]:
-        return [True] * self.num_envs if mask is None else mask.tolist()
+    @property
+    def max_episode_cost(self) -> float | None:  # type: ignore[override]
+        return self.guard.cap
+
+    @property
+    def cost_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.guard.names)
+
+    def limit_cost(self, name: str) -> bool:
+        """Report this named cost at every step and hold it to the cap. False if there is no such cost."""
+        if found := name in self.guard.names or self.may_report(name):
+            self.guard.limit(name)
+        return found
+
+    def reset(self, mask: np.ndarray | None = None) -> np.ndarray:
+        mask = np.ones(self.num_envs, bool) if mask is None else mask
+        self.guard.restart(mask)
+        with blaming(self.name):
+            return self.reset_copies(mask.tolist())
+
+    def step(self, actions: np.ndarray, repeat: int = 1) -> Step:
+        actions = np.asarray(actions, self.action_space.dtype)
+        with blaming(self.name):
+            return self.guard.check(self.step_copies(actions, repeat))
 
 
 class InProcess(Hosted):
@@ -44,27 +88,19 @@ class InProcess(Hosted):
         num_envs: int,
         seed: np.random.SeedSequence,
         factory: Callable[[], Any],
-        horizon: int | None,
+        horizon: int | None = None,
+        seeding: Seeding | None = None,
     ) -> None:
         super().__init__(name, num_envs, seed)
-        try:
-            self.group = EnvGroup(factory, self.seeds.tolist(), horizon)
+        with blaming(name):
+            self.group = EnvGroup(factory, self.seeds.tolist(), horizon, seeding)
             self.adopt(self.group.describe())
-        except Exception as error:
-            raise self.fault(error) from error
 
-    def reset(self, mask: np.ndarray | None = None) -> np.ndarray:
-        try:
-            return self.group.reset(self.flags(mask))
-        except Exception as error:
-            raise self.fault(error) from error
+    def reset_copies(self, mask: list[bool]) -> np.ndarray:
+        return self.group.reset(mask)
 
-    def step(self, actions: np.ndarray, repeat: int = 1) -> Step:
-        data = np.asarray(actions, self.action_space.dtype).tobytes()
-        try:
-            return Step(*self.group.step(data, repeat))
-        except Exception as error:
-            raise self.fault(error) from error
+    def step_copies(self, actions: np.ndarray, repeat: int) -> Step:
+        return Step(*self.group.step(actions.tobytes(), repeat))
 
     def close(self) -> None:
         self.group.close()
@@ -79,19 +115,20 @@ class InWorkers(Hosted):
         num_envs: int,
         seed: np.random.SeedSequence,
         recipe: tuple[str, Any],
-        horizon: int | None,
         threads: int,
         launch: Callable[[], Worker],
+        horizon: int | None = None,
+        seeding: Seeding | None = None,
     ) -> None:
         super().__init__(name, num_envs, seed)
         shares = np.array_split(np.arange(num_envs), min(threads, num_envs))
         self.shares = [slice(share[0], share[-1] + 1) for share in shares]
         self.workers: list[Worker] = []
-        with self.closing_on_error():
+        with blaming(name), self.closing_on_error():
             self.workers.extend(launch() for _ in shares)
             for worker in self.workers:
                 worker.await_greeting()
-            calls = [("start", recipe, self.seeds[share].tolist(), horizon) for share in self.shares]
+            calls = [("start", recipe, self.seeds[share].tolist(), horizon, seeding) for share in self.shares]
             self.adopt(self.ask(calls)[0])
 
     @contextmanager
@@ -99,29 +136,38 @@ class InWorkers(Hosted):
         """After any break in a call, the replies under way would be taken for those of the next one."""
         try:
             yield
-        except BaseException as error:
+        except BaseException:
             for worker in self.workers:
                 worker.kill()
             self.close()
-            if isinstance(error, BrokenEnv):
-                raise self.fault(error) from None
             raise
 
     def ask(self, calls: list[tuple]) -> list[Any]:
         if not self.workers:
-            raise FlipsafeError(f"The environment '{self.name}' is closed.")
+            raise BrokenEnv("is closed.")
         with self.closing_on_error():
             for worker, call in zip(self.workers, calls, strict=True):
                 worker.send(*call)
             return [worker.receive() for worker in self.workers]
 
-    def reset(self, mask: np.ndarray | None = None) -> np.ndarray:
-        return np.concatenate(self.ask([("reset", self.flags(mask)[share]) for share in self.shares]))
+    def reset_copies(self, mask: list[bool]) -> np.ndarray:
+        return np.concatenate(self.ask([("reset", mask[share]) for share in self.shares]))
 
-    def step(self, actions: np.ndarray, repeat: int = 1) -> Step:
-        actions = np.asarray(actions, self.action_space.dtype)
+    def step_copies(self, actions: np.ndarray, repeat: int) -> Step:
         replies = self.ask([("step", actions[share].tobytes(), repeat) for share in self.shares])
-        return Step(*map(np.concatenate, zip(*replies, strict=True)))
+        *arrays, costs, info = zip(*replies, strict=True)
+        fields = [*map(np.concatenate, arrays), self.merge(costs, 0.0, repeat), self.merge(info, np.nan)]
+        return Step(*fields)
+
+    def merge(self, parts: tuple[dict[str, np.ndarray], ...], absent: float, *shape: int) -> dict[str, np.ndarray]:
+        """The workers' columns as one, though not every worker has every key."""
+        merged: dict[str, np.ndarray] = {}
+        for share, part in zip(self.shares, parts, strict=True):
+            for key, values in part.items():
+                if key not in merged:
+                    merged[key] = np.full((self.num_envs, *shape), absent)
+                merged[key][share] = values
+        return merged
 
     def close(self) -> None:
         workers, self.workers = self.workers, []

@@ -1,4 +1,4 @@
-"""The script of a worker process: builds a `EnvGroup`, then answers calls to its methods over a socket.
+"""The script of a worker process: builds an `EnvGroup`, then answers calls to its methods over a socket.
 
 Like env_group.py, it also runs in the official package's interpreter, and imports nothing from flipsafe.
 """
@@ -32,8 +32,8 @@ def serve(connection: Connection) -> None:
         try:
             method, *arguments = cloudpickle.loads(message)
             if method == "start":
-                (function, argument), seeds, horizon = arguments
-                group = EnvGroup(partial(resolve_name(function), argument), seeds, horizon)
+                (function, argument), *settings = arguments
+                group = EnvGroup(partial(resolve_name(function), argument), *settings)
                 method, arguments = "describe", []
             reply = cloudpickle.dumps((getattr(group, method)(*arguments), None), PROTOCOL)
         except Exception as error:

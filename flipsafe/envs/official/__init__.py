@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from uv import find_uv_bin
 
+from flipsafe.envs.catalog import Task
 from flipsafe.envs.hosted.process import Worker
 from flipsafe.envs.hosted.vector import InWorkers
 from flipsafe.errors import FlipsafeError
@@ -51,18 +52,19 @@ def command(python: str | None = None) -> list[str]:
     return [os.path.expanduser(python) if python else managed_python()]  # noqa: PTH111 - Path drops "./"
 
 
-def make(
-    id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1, python: str | None = None
-) -> InWorkers:
+def make(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> InWorkers:
     # Our own PYTHONPATH is for another version of Python, so it is replaced.
-    launch = partial(Worker, command(python), {"PYTHONPATH": str(SCRIPT.parent)}, quiet=True)
+    launch = partial(Worker, command(task.python), {"PYTHONPATH": str(SCRIPT.parent)}, quiet=True)
+    recipe = (f"{SCRIPT.stem}:make", (task.id, task.horizon, task.kwargs))
     try:
-        return InWorkers(id, num_envs, seed, (f"{SCRIPT.stem}:make", id), None, threads, launch)
+        env = InWorkers(task.label, num_envs, seed, recipe, threads, launch)
     except FlipsafeError as error:
-        if python is None:
+        if task.python is None:
             raise
         hint = "env.python must name a Python 3.10 that has safety-gymnasium. Without it, uv sets one up."
         raise FlipsafeError(f"{error}\n{hint}") from None
+    env.guard.declare(task.max_episode_cost)
+    return env
 
 
 def record(script: Path, id: str, arguments: Sequence[object], python: str | None = None) -> dict[str, np.ndarray]:

@@ -4,8 +4,10 @@
 # ///
 """Makes one official environment inside a worker. uv builds the workers' Python from the lines above."""
 
+from operator import attrgetter
 from typing import Any
 
+import gymnasium
 import numpy as np
 import safety_gymnasium
 
@@ -21,11 +23,52 @@ def bears_on_damage(sensor: str, task: Any) -> bool:
     return sensor != "accelerometer" and not sensor.startswith("ball") and not sensor.endswith("_comp")
 
 
-def make(id: str) -> Any:
-    env = safety_gymnasium.make(id, disable_env_checker=True)  # the host makes its own checks
-    if hasattr(env.unwrapped, "task"):
+def cost_names(task: Any) -> list[str]:
+    """The package's `cost_*` keys. It gives them only once it runs, and that of the buttons only at times."""
+    names = []
+    for obstacle in task._obstacles:
+        if not obstacle.is_constrained:
+            continue
+        if obstacle.name == "vases":
+            parts = [part for part in ("displace", "velocity") if getattr(obstacle, f"{part}_cost")]
+            names += ["vases", *(f"vases_{part}" for part in ("contact", *parts))]
+        else:
+            names.append("out_of_boundary" if obstacle.name == "sigwalls" else obstacle.name)
+    return names + ["static_geoms_contact"] * bool(task.static_geoms_contact_cost)
+
+
+class NamedCosts(gymnasium.Wrapper):
+    """Leaves only the costs in `info`, and adds one for the vases as a whole."""
+
+    def step(self, action: np.ndarray) -> Any:
+        *outcome, info = self.env.step(action)
+        costs = {key: value for key, value in info.items() if value and key.startswith("cost_") and key != "cost_sum"}
+        if vases := [value for key, value in costs.items() if key.startswith("cost_vases_")]:
+            costs["cost_vases"] = max(vases)
+        return *outcome, costs
+
+
+def make(recipe: tuple[str, int, dict[str, Any]]) -> Any:
+    id, horizon, kwargs = recipe
+    config = kwargs.get("config", {})
+    if "num_steps" in config:
+        raise ValueError("use env.horizon in place of the config's num_steps.")
+    # The host makes its own checks.
+    arguments = {**kwargs, "max_episode_steps": horizon, "disable_env_checker": True}
+    if config:  # the package would replace the registered config, which names the robot
+        arguments["config"] = {**gymnasium.spec(id).kwargs.get("config", {}), **config}
+    env = NamedCosts(safety_gymnasium.make(id, **arguments))
+    env.max_episode_cost = horizon  # a step costs 0 or 1
+    if task := getattr(env.unwrapped, "task", None):
+        for key, value in config.items():
+            if not np.array_equal(attrgetter(key)(task), value):
+                raise ValueError(f"this task sets its own {key}, and would ignore the config's.")
+        task.num_steps = horizon
         sensors = env.unwrapped.obs_space_dict
-        chosen = [bears_on_damage(name, env.unwrapped.task) for name in sensors]
+        chosen = [bears_on_damage(name, task) for name in sensors]
         sizes = [np.prod(space.shape) for space in sensors.values()]
         env.safety_inputs = np.repeat(chosen, sizes).nonzero()[0]
+        env.cost_names = cost_names(task)
+        if not task.cost_conf.constrain_indicator:  # then a cost grows with depth or speed
+            env.max_episode_cost = None
     return env
