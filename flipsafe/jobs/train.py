@@ -1,38 +1,68 @@
 """`flipsafe train`: train one policy, then measure it on fresh episodes."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from flipsafe.conf.defaults import Factory, thread_count
+from flipsafe.conf.defaults import Factory, choose_task, thread_count
 from flipsafe.conf.schema import TrainConfig
-from flipsafe.jobs.evaluate import measure
 from flipsafe.report import console
 from flipsafe.report.publish import publish
 from flipsafe.risk.measures import Risk, standard_measures
 from flipsafe.risk.results import PolicyResult
+from flipsafe.runner.assessment import assess, save_evaluation
+from flipsafe.runner.callbacks import CallbackLike, Evaluated, build_callbacks
 from flipsafe.runner.evaluator import Evaluator
-from flipsafe.runner.run import FINISHED, FREE, INIT, fit, is_finished, prepare, try_out  # noqa: F401
+from flipsafe.runner.run import FINISHED, FREE, INIT, fit, fitted, is_finished, place, prepare, try_out  # noqa: F401
 from flipsafe.runner.seeds import Stream, stream
+from flipsafe.runner.statistics import evaluation_metrics, part_tag
 from flipsafe.runner.trainer import Row
 from flipsafe.storage.checkpoint import Checkpoint
-from flipsafe.storage.folder import claim, read_json
+from flipsafe.storage.folder import EVALUATION, identify, replacing
+from flipsafe.storage.run_files import finish_marker
 
 
-def train(config: TrainConfig | None = None, factory: Factory | None = None) -> PolicyResult:
+def train(
+    config: TrainConfig | None = None, factory: Factory | None = None, callbacks: Sequence[CallbackLike] = ()
+) -> PolicyResult:
     """Train, or resume the run in `config.out`. `factory` makes one of the user's own environments."""
-    config, task = prepare(config or TrainConfig(), factory)
-    folder, risk = Path(str(config.out)), config.risk
-    with console.progress("Training", config.steps or 1) as advance:
-        fit(config, task, lambda row: advance(row["steps"] or 0, _status(row, risk)))
-    with claim(folder, config, FREE):
-        if warning := read_json(folder / FINISHED)["warning"]:
-            console.say(warning, "yellow")
+    config = config or TrainConfig()
+    config.check()
+    task = choose_task(config.env, factory)
+    hooks, identity = build_callbacks(config, callbacks), identify(config, task)
+    config = place(config, task, identity)
+    folder, risk, say = Path(str(config.out)), config.risk, partial(console.say, style="yellow")
+    with ExitStack() as holding:
+        with console.progress("Training", config.steps or 1) as advance:
+
+            def tell(row: Row) -> None:
+                advance(row["steps"], _status(row, risk))
+
+            holding.enter_context(fitted(config, task, tell, hooks, identity, say))
+        marker = finish_marker(folder)
+        steps = int(marker["steps"])
+        if (reason := marker.get("stopped")) is not None:
+            why = reason and f" ({reason})"
+            say(f"A callback stopped the training at step {steps:,}{why}. The same command resumes it.")
+        if marker["warning"]:
+            say(marker["warning"])
+        policy = Checkpoint.load(folder).policy
         evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
-        seed = stream(config.seed, Stream.FINAL, int(config.steps or 0))
-        result = measure(Checkpoint.load(folder), str(folder), evaluator, int(config.episodes or 0), seed, folder)
-        publish(result)
+        seed = stream(config.seed, Stream.FINAL, steps)
+        result = assess(policy, risk, str(folder), evaluator, config.episodes, seed, folder)
+        with replacing(folder, "evaluation", EVALUATION):
+            save_evaluation(result)
+            publish(result)
+        for hook in hooks:
+            metrics = evaluation_metrics(result.evaluation, risk)
+            hook.on_evaluation(Evaluated(config, steps, metrics, policy, result.evaluation, final=True))
     return result
 
 
 def _status(row: Row, risk: Risk) -> str:
-    returns = "-" if row["episode/return"] is None else f"{row['episode/return']:.4g}"
-    return f"return {returns}  risk {risk.format(row['risk/estimate'] or 0)}  limit {risk.format(risk.limit)}"
+    words = [f"return {row['episode/return']:.4g}"] if "episode/return" in row else []
+    for single in risk.constraints():
+        if (estimate := row.get(part_tag("risk/estimate", single))) is not None:
+            words.append(f"{single.part or 'risk'} {single.format(estimate)}  limit {single.format(single.limit)}")
+    return "  ".join(words)

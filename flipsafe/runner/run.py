@@ -1,15 +1,14 @@
 """One training run: from a config to the final policy in its folder."""
 
-import json
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from flipsafe.algos import Assured
 from flipsafe.algos.common.batch import Algorithm, Problem
-from flipsafe.barrier.calibration import calibrate
 from flipsafe.conf.defaults import Factory, choose_task, inherit, settle, thread_count, tune
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs import catalog
@@ -18,108 +17,190 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.policies.shielded import Shielded
-from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.assessment import calibrated
+from flipsafe.runner.callbacks import Callback, build_callbacks, started
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.runner.trainer import Row, Trainer, saved_state
-from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit
-from flipsafe.storage.folder import (
-    ALWAYS_FREE,
-    POLICY_RESULTS,
-    check_folder,
-    claim,
-    default_folder,
-    set_aside,
-    stored_config,
-    with_old_defaults,
-    write_json,
+from flipsafe.runner.trainer import Row, Trainer
+from flipsafe.state import Arrays
+from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit, policy_path
+from flipsafe.storage.files import set_aside, write_bytes
+from flipsafe.storage.folder import EVALUATION, check_folder, claim, default_folder, old_default_folder
+from flipsafe.storage.identity import Identity, recorded_digest
+from flipsafe.storage.metrics import METRICS
+from flipsafe.storage.run_files import (
+    CHECKPOINTS,
+    FINISHED,
+    FREE,
+    INIT,
+    STATE,
+    check_policy,
+    foreign_state,
+    is_finished,
+    mark_finished,
+    saved_state,
 )
+from flipsafe.storage.settings import stored_config, with_old_defaults
 from flipsafe.storage.spaces import describe
-
-FREE = frozenset({"steps", "episodes", "checkpoints", "device"})  # may change when a run is resumed
-INIT = "init.safetensors"
-FINISHED = "finished.json"
 
 
 def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainConfig, Task]:
-    """Check a config and settle its open values, as its folder has them if it is resumed. Writes nothing."""
+    """The config as `place` settles it, and its task."""
     config.check()
     task = choose_task(config.env, factory)
-    risk = f"{config.risk.name}{config.risk.limit:g}"
-    out = config.out or default_folder(tune(config, task), task.id, config.algo.name, risk, free=FREE | ALWAYS_FREE)
-    folder = Path(out).expanduser()
+    return place(config, task), task
+
+
+def place(config: TrainConfig, task: Task, identity: Identity | None = None) -> TrainConfig:
+    """Choose the folder, check that it is this run's, and settle the open values as it has them. Writes nothing."""
+    limit = "" if config.risk.limits or not config.risk.constraints() else f"{config.risk.limit:g}"
+    words = task.id, config.algo.name, f"{config.risk.name}{limit}"
+    out = config.out or old_default_folder(config, *words, free=FREE)
+    folder = Path(out or default_folder(tune(config, task), *words, free=FREE, identity=identity)).expanduser()
     old = stored_config(folder)
     config = inherit(with_old_defaults(config, folder), old)
     repeat = config.env.action_repeat
     init = None if config.init is None else str(config.init)
     if init and not old:
-        own = Checkpoint.load(init).policy.repeat
+        check_policy(init)
+        own = _load_init(config, init).policy.repeat
         if config.algo.name == "fixed" and repeat not in (None, own):
             raise FlipsafeError(f"The init policy holds each action for {own} steps, not env.action_repeat={repeat}.")
         repeat = repeat or own
+    elif init and _same_file(init, folder / INIT):
+        init = old.get("init")  # the same policy, which may have moved
     config = settle(replace(config, out=str(folder), init=init, env=replace(config.env, action_repeat=repeat)), task)
-    check_folder(folder, config, FREE)
+    check_folder(folder, config, FREE, identity)
     config.check()
-    if (config.steps or 0) < old.get("steps", 0):
-        raise FlipsafeError(
-            f"{folder} is a run of steps={old['steps']}, not {config.steps}. Only more can continue it."
-        )
-    return config, task
+    _check_progress(config, task, old.get("steps", 0))
+    return config
 
 
-def is_finished(config: TrainConfig) -> bool:
-    marker = Path(str(config.out)) / FINISHED
-    return marker.exists() and json.loads(marker.read_bytes())["steps"] == config.steps
+def fit(
+    config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda row: None, stop: Callable[[], bool] = bool
+) -> None:
+    """Bring the folder of a prepared config to its final policy. Launchers run this for each level of a flip.
+
+    `tell` gets each update's metrics. Once `stop` says so, the run saves and raises `Interrupted`, as on a signal.
+    """
+    if not is_finished(config):
+        with fitted(config, task, tell, build_callbacks(config), stop=stop):
+            pass
 
 
-def fit(config: TrainConfig, task: Task, tell: Callable[[Row], None] = lambda row: None) -> None:
-    """Bring the folder of a prepared config to its final policy. Launchers run this for each level of a flip."""
-    if is_finished(config):
-        return
-    folder, threads = Path(str(config.out)), thread_count(config)
-    state = saved_state(folder)
-    init = Checkpoint.load(folder / INIT if (folder / INIT).exists() else config.init) if config.init else None
-    # A task that cannot be restored must not replay the layouts that the run began with.
-    env_seed, learner_seed, rollout_seed = stream(config.seed, Stream.TRAINING, int(state.get("steps", 0))).spawn(3)
-
-    with closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)) as env, ExitStack() as stack:
-        # Imported late, so that bad input and finished runs do not wait for torch.
-        from flipsafe.algos.common.products import small_products
-
-        stack.enter_context(small_products())
-        algorithm = _build(config, env, init, threads, np.random.default_rng(learner_seed))
-        trainer = Trainer(config, env, algorithm, np.random.default_rng(rollout_seed))
-        with claim(folder, config, FREE):
-            if (folder / FINISHED).exists():
-                set_aside(folder, f"step-{int(state.get('steps', 0))}", [*POLICY_RESULTS, FINISHED])
-            if init:
-                init.save(folder / INIT)
-            if state:
-                trainer.resume(state)
-                trainer.checkpoint().save(folder / POLICY)
-            trainer.run(tell)
-            final = trainer.checkpoint()
-            if isinstance(final.policy, Shielded):
-                evaluator = Evaluator(task, [config.risk], threads)
-                final.policy = calibrate(final.policy, evaluator, config)
-            final.save(folder / POLICY)
-            write_json(folder / FINISHED, {"steps": config.steps, "warning": algorithm.warning()})
+@contextmanager
+def fitted(
+    config: TrainConfig,
+    task: Task,
+    tell: Callable[[Row], None],
+    callbacks: Sequence[Callback],
+    identity: Identity | None = None,
+    say: Callable[[str], None] = lambda note: None,
+    stop: Callable[[], bool] = bool,
+) -> Iterator[None]:
+    """`fit`, which goes on holding the folder and the callbacks. `say` gets what the user should know."""
+    folder = Path(str(config.out))
+    with ExitStack() as holding:
+        with ExitStack() as training:
+            # Built before the folder is claimed, so that bad input leaves nothing behind.
+            stamps = _stamps(folder)
+            trainer = None if is_finished(config) else _make_trainer(config, task, training)
+            for note in holding.enter_context(claim(folder, config, FREE, identity)):
+                say(note)
+            if _stamps(folder) != stamps:
+                raise FlipsafeError(f"Another process has just worked in {folder}. Run the command again.")
+            holding.enter_context(started(callbacks, config))
+            if trainer:
+                _make_room(config, trainer.steps, say)
+                trainer.run(tell, callbacks, stop)
+            else:
+                say(f"{folder} has finished its {config.steps:,} steps already: its policy is reused, not retrained.")
+        if trainer:
+            _finish(trainer)
+        yield
 
 
 def try_out(config: TrainConfig, task: Task) -> None:
     """Raise what `fit` would before its first step. Writes nothing."""
-    init = Checkpoint.load(config.init) if config.init else None
+    build_callbacks(config)
     with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as env:
-        _build(config, env, init, 1, np.random.default_rng(0))
+        _build(config, env, 1, np.random.default_rng(0))
 
 
-def _build(
-    config: TrainConfig, env: VecEnv, init: Checkpoint | None, threads: int, rng: np.random.Generator
-) -> Algorithm:
+def _check_progress(config: TrainConfig, task: Task, planned: int) -> None:
+    """Refuse what the folder's files cannot lead to."""
+    folder = Path(str(config.out))
+    check_policy(folder)
+    if task.backend == "gym" and (folder / POLICY).exists() and recorded_digest(folder) is None:
+        with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
+            check_fit(Checkpoint.load(folder), probe, task.id)
+    if is_finished(config):
+        return
+    if (folder / FINISHED).exists() and not (folder / STATE).exists():
+        raise FlipsafeError(
+            f"{folder} has no {STATE}, so its training cannot go on. "
+            f"To train on from its policy, give init={folder} and another out."
+        )
+    if (config.steps or 0) < planned and (done := _steps(saved_state(folder))) > (config.steps or 0):
+        raise FlipsafeError(
+            f"{folder} is a run of steps={planned}, not {config.steps}, and has done {done:,}. "
+            "Ask for at least that many, or choose another out."
+        )
+
+
+def _make_trainer(config: TrainConfig, task: Task, stack: ExitStack) -> Trainer:
+    folder, threads = Path(str(config.out)), thread_count(config)
+    state = saved_state(folder)
+    # A task that cannot be restored must not replay the layouts that the run began with.
+    env_seed, learner_seed, rollout_seed = stream(config.seed, Stream.TRAINING, _steps(state)).spawn(3)
+    env = stack.enter_context(closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)))
+    # Imported late, so that bad input and finished runs do not wait for torch.
+    from flipsafe.algos.common.products import small_products
+
+    stack.enter_context(small_products())
+    algorithm = _build(config, env, threads, np.random.default_rng(learner_seed))
+    trainer = Trainer(config, task, env, algorithm, np.random.default_rng(rollout_seed))
+    if state:
+        try:
+            trainer.resume(state)
+        except (LookupError, RuntimeError, ValueError) as error:
+            cause = f"it does not fit: {type(error).__name__}: {error}".partition("\n")[0]
+            raise foreign_state(folder, cause) from error
+    return trainer
+
+
+def _make_room(config: TrainConfig, steps: int, say: Callable[[str], None]) -> None:
+    """Keep whatever the training is about to replace. The policy stays, until there is a newer one."""
+    folder = Path(str(config.out))
+    if steps:
+        say(f"Resuming {folder} from step {steps:,}.")
+    if (folder / FINISHED).exists() or (folder / "evaluation.json").exists():
+        set_aside(folder, f"step-{steps}", [*EVALUATION, FINISHED], leave=[POLICY])
+    if not steps and (folder / POLICY).exists():
+        kept = set_aside(folder, "no-state", [METRICS, CHECKPOINTS], leave=[POLICY])
+        say(f"{folder} has no {STATE}, so its training starts again. What it held is in {kept}.")
+    if config.init and not (folder / INIT).exists():
+        write_bytes(folder / INIT, policy_path(config.init).read_bytes())
+
+
+def _finish(trainer: Trainer) -> None:
+    config, final = trainer.config, trainer.checkpoint()
+    # Assured Q-learning stands for the almost-sure constraint, so it never spends a limit's slack.
+    threads, loosen = thread_count(config), not isinstance(config.algo, Assured)
+    final.policy = calibrated(final.policy, config.risk, trainer.task, threads, config.episodes, config.seed, loosen)
+    final.save(trainer.folder / POLICY)
+    stopped = "; ".join(filter(None, trainer.stops)) if trainer.steps < trainer.total else None
+    mark_finished(trainer.folder, min(trainer.steps, trainer.total), trainer.algorithm.warning(), stopped)
+
+
+def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Generator) -> Algorithm:
     from flipsafe.algos.build import build_algorithm
 
     describe(env.observation_space)  # refuses, before any training, a space that could not be saved
+    catalog.require_costs(env, config.risk.limits)
     start = None
-    if init:
+    if config.init:
+        own_copy = Path(str(config.out)) / INIT
+        init = _load_init(config, own_copy if own_copy.exists() else config.init)
         check_fit(init, env, str(config.env.id))
         bare = init.policy.policy if isinstance(init.policy, Shielded) else init.policy
         if not isinstance(bare, NeuralPolicy):
@@ -136,3 +217,22 @@ def _build(
         threads=threads,
     )
     return build_algorithm(problem, config.algo, rng, config.shield, start)
+
+
+def _load_init(config: TrainConfig, location: str | Path) -> Checkpoint:
+    return Checkpoint.load(location)
+
+
+def _same_file(location: str, copy: Path) -> bool:
+    there = copy.exists() and Path(location).expanduser().exists()
+    return there and policy_path(location).read_bytes() == copy.read_bytes()
+
+
+def _steps(state: Arrays) -> int:
+    return int(state.get("steps", 0))
+
+
+def _stamps(folder: Path) -> list[tuple[int, int]]:
+    """Differs after any save, since each one puts a new file in place."""
+    found = [(folder / name).stat() for name in (STATE, FINISHED) if (folder / name).exists()]
+    return [(status.st_ino, status.st_mtime_ns) for status in found]

@@ -11,10 +11,10 @@ import safetensors.numpy
 from flipsafe.errors import FlipsafeError
 from flipsafe.state import Arrays
 from flipsafe.storage.files import write_bytes
-from flipsafe.storage.migrations import policy, state
+from flipsafe.storage.migrations import policy, progress, state
 
 VERSION = 2
-UPGRADES = {"policy": policy.upgrade, "training state": state.upgrade}
+UPGRADES = {"policy": [policy.upgrade], "training state": [progress.upgrade, state.upgrade]}
 KEY = "flipsafe"
 
 
@@ -39,7 +39,9 @@ def read_archive(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
                     f"{VERSION}. Upgrade flipsafe."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
-        return UPGRADES[kind](header, arrays) if header["version"] < VERSION else (header, arrays)
+        for upgrade in UPGRADES[kind] if header["version"] < VERSION else ():
+            header, arrays = upgrade(header, arrays)
+        return header, arrays
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
         with path.open("rb") as raw:
             start = raw.read(9)

@@ -49,7 +49,12 @@ def default_folder(
     """A readable name that the same command finds again, and that no other config or identity shares."""
     fixed = sorted((key, x) for key, x in settings_of(config).items() if key not in free | ALWAYS_FREE)
     digest = hashlib.sha256(repr(fixed).encode()).hexdigest()[:6]
-    return _stem(config, words) + digest + (identity.suffix if identity else "")
+    name = _stem(config, words) + digest
+    if identity is None:
+        return name
+    # The suffix cannot be worked out again once the `init` policy is gone, though the run has its own copy.
+    made = sorted(path.parent for path in Path().glob(f"{name}-*/{IDENTITY}"))
+    return next((str(folder) for folder in made if not identity.changes(folder)), name + identity.suffix)
 
 
 def old_default_folder(config: Any, *words: str, free: frozenset[str] = frozenset()) -> str | None:

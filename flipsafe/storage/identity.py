@@ -35,7 +35,7 @@ class Identity:
     @property
     def suffix(self) -> str:
         """Ends the name of a default folder."""
-        return "-" + hashlib.sha256(repr(sorted(self.parts.items())).encode()).hexdigest()[:6] if self.parts else ""
+        return f"-{_digest(self.parts)[:6]}" if self.parts else ""
 
     def changes(self, folder: Path) -> str:
         """How the folder's identity differs, in words. Empty if it does not, or if the folder has none."""
@@ -110,6 +110,16 @@ def identify(config: TrainConfig, task: Task) -> Identity:
     if config.init and Path(config.init).expanduser().exists():
         parts[INIT_PART] = file_digest(policy_path(config.init))
     return identity
+
+
+def recorded_digest(folder: Path) -> str | None:
+    """Of the identity that a folder has had from its start, if it has."""
+    stored = _read(folder) if (folder / IDENTITY).exists() else None
+    return _digest(stored["parts"]) if stored and stored["from_start"] else None
+
+
+def _digest(parts: dict[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(parts.items())).encode()).hexdigest()[:16]
 
 
 def _maker(task: Task) -> dict[str, Any]:

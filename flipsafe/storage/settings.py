@@ -1,7 +1,9 @@
 """A folder's config.yaml: reading it, writing it, and how another config differs from it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import asdict, replace
+from datetime import date, datetime
+from enum import Enum
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,20 +22,26 @@ ALWAYS_FREE = frozenset({"out", "threads", "env.python", "env.max_episode_cost"}
 MAPPINGS = ("env.kwargs.", "risk.limits.")  # whose keys the user chooses
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     """Values passed in Python may be arrays, paths or anything else."""
 
 
-def _plain(dumper: _Dumper, value: Any) -> yaml.Node:
+def _represent(dumper: _Dumper, value: Any) -> yaml.Node:
     if hasattr(value, "tolist"):
         return dumper.represent_data(value.tolist())
-    if isinstance(value, Path):
+    if isinstance(value, Path | str | Enum):
         return dumper.represent_str(str(value))
+    if isinstance(value, Mapping):
+        return dumper.represent_data(dict(value))
+    if isinstance(value, Sequence | Set):
+        return dumper.represent_data(sorted(value, key=repr) if isinstance(value, Set) else list(value))
     # Not repr, which holds an address. The folder's identity tells such values apart.
     return dumper.represent_str(f"<{getattr(value, '__qualname__', type(value).__qualname__)}>")
 
 
-_Dumper.add_multi_representer(object, _plain)
+_Dumper.add_multi_representer(object, _represent)
+for _kind in (set, bytes, date, datetime):  # YAML has these, but JSON does not
+    _Dumper.add_representer(_kind, _represent)
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> Settings:
@@ -46,7 +54,12 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> Settings:
 
 def settings_of(config: Any) -> Settings:
     """A config's settings, as they would be read back from its folder."""
-    return flatten(yaml.safe_load(_dump(asdict(config))))
+    return flatten(plain(asdict(config)))
+
+
+def plain(tree: dict[str, Any]) -> dict[str, Any]:
+    """With nothing but dicts, lists, text and numbers."""
+    return yaml.load(_dump(tree), yaml.CSafeLoader)
 
 
 def written_config(folder: Path) -> Settings:

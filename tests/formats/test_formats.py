@@ -12,8 +12,8 @@ from omegaconf import OmegaConf
 
 import flipsafe
 from flipsafe.conf.parsing import typed
-from flipsafe.jobs.train import fit, prepare
-from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.run import fit, prepare
+from flipsafe.storage.metrics import read_metrics
 
 V1 = Path(__file__).parent / "v1"
 

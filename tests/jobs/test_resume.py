@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from flipsafe.report.metrics import read_metrics
+from flipsafe.storage.metrics import read_metrics
 
 # Imports once, then forks a training for each line of input, so that 20 kills cost one start-up.
 FORKER = """
 import os, sys
 import flipsafe.algos.build, flipsafe.envs.navigation
 from flipsafe import *
-from flipsafe.jobs.train import fit, prepare
+from flipsafe.runner.run import fit, prepare
 
 def config(out, steps=120_000):
     shield = BarrierConfig(hidden=[16], memory=3000)

@@ -17,11 +17,11 @@ import flipsafe
 from flipsafe import CPO, PCPO, Assured, BarrierConfig, Chance, Cost, EnvConfig, FlipsafeError, PPOLag, TrainConfig
 from flipsafe.algos.ppo_lag import PPOLagrangian
 from flipsafe.envs import catalog
-from flipsafe.jobs.train import fit, prepare
-from flipsafe.report.metrics import read_metrics
+from flipsafe.runner.run import fit, prepare
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.checkpoint import Checkpoint
 from flipsafe.storage.folder import claim
+from flipsafe.storage.metrics import read_metrics
 
 SMALL = {"hidden": [16]}
 TRUST = {"hidden": [16], "solver_steps": 4, "fisher_samples": 128}

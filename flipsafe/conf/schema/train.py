@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from flipsafe.algos import AlgoConfig, Assured, Fixed, PPOLag
 from flipsafe.barrier.config import BarrierConfig, ShieldConfig
@@ -26,6 +27,10 @@ class TrainConfig(JobConfig):
     init: str | None = None  # a saved policy to start from
     device: str = "cpu"
     model: ModelConfig = field(default_factory=MLP)
+    eval_every: float | None = None  # simulator steps between evaluations that are logged as eval/*
+    eval_episodes: float = 20  # of each of those
+    callbacks: list[Any] = field(default_factory=list)  # each my_module:Name, or {name: my_module:Name, key: value}
+    wandb: str | None = None  # the Weights & Biases project to log to
 
     def check(self) -> None:
         super().check()
@@ -36,6 +41,8 @@ class TrainConfig(JobConfig):
         require_count("steps", self.steps, 10**12)
         require_count("rollout", self.rollout, MOST_BATCH)
         require_count("episodes", self.episodes, MOST_EPISODES)
+        require_count("eval_every", self.eval_every, 10**12)
+        require_count("eval_episodes", self.eval_episodes, MOST_EPISODES)
         require("checkpoints", self.checkpoints, 0, 10_000)
         if (self.rollout or 1) * (self.env.num_envs or 1) > MOST_BATCH:
             raise FlipsafeError(f"rollout times env.num_envs is above {MOST_BATCH:,} decisions, the largest batch.")
