@@ -1,6 +1,5 @@
 """Files that travel between machines that share no file system: run folders, and users' modules."""
 
-import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -60,7 +59,7 @@ def uses_own_code(run: TrainConfig, task: Task) -> bool:
 
 def own_modules() -> Files:
     """The imported modules that are not installed, with the data files of those that are in packages."""
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    stdlib = sysconfig.get_path("stdlib")
     paths: dict[str, Path] = {}
     for name, module in list(sys.modules.items()):
         # Read past `__getattr__`, which lazy modules answer by importing.
@@ -68,7 +67,7 @@ def own_modules() -> Files:
         if not spec or not spec.has_location or name.partition(".")[0] in ("__main__", "flipsafe"):
             continue
         file, parts = Path(spec.origin), spec.name.split(".")
-        if any(file.is_relative_to(root) for root in installed) or not file.is_file():
+        if {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(stdlib) or not file.is_file():
             continue
         package = spec.submodule_search_locations is not None
         for path in _visible(file.parent) if package else [file]:
