@@ -47,7 +47,7 @@ def train(
             say(f"A callback stopped the training at step {steps:,}{why}. The same command resumes it.")
         if marker["warning"]:
             say(marker["warning"])
-        policy = Checkpoint.load(folder).policy
+        policy = Checkpoint.load(folder, config.model).policy
         evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
         seed = stream(config.seed, Stream.FINAL, steps)
         result = assess(policy, risk, str(folder), evaluator, config.episodes, seed, folder)

@@ -15,8 +15,6 @@ from flipsafe.envs import catalog
 from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.policies.neural import NeuralPolicy
-from flipsafe.policies.shielded import Shielded
 from flipsafe.runner.assessment import calibrated
 from flipsafe.runner.callbacks import Callback, build_callbacks, started
 from flipsafe.runner.seeds import Stream, stream
@@ -62,7 +60,7 @@ def place(config: TrainConfig, task: Task, identity: Identity | None = None) -> 
     init = None if config.init is None else str(config.init)
     if init and not old:
         check_policy(init)
-        own = _load_init(config, init).policy.repeat
+        own = Checkpoint.load(init, config.model).policy.repeat
         if config.algo.name == "fixed" and repeat not in (None, own):
             raise FlipsafeError(f"The init policy holds each action for {own} steps, not env.action_repeat={repeat}.")
         repeat = repeat or own
@@ -132,7 +130,7 @@ def _check_progress(config: TrainConfig, task: Task, planned: int) -> None:
     check_policy(folder)
     if task.backend == "gym" and (folder / POLICY).exists() and recorded_digest(folder) is None:
         with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
-            check_fit(Checkpoint.load(folder), probe, task.id)
+            check_fit(Checkpoint.load(folder, config.model), probe, task.id)
     if is_finished(config):
         return
     if (folder / FINISHED).exists() and not (folder / STATE).exists():
@@ -154,7 +152,7 @@ def _make_trainer(config: TrainConfig, task: Task, stack: ExitStack) -> Trainer:
     env_seed, learner_seed, rollout_seed = stream(config.seed, Stream.TRAINING, _steps(state)).spawn(3)
     env = stack.enter_context(closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)))
     # Imported late, so that bad input and finished runs do not wait for torch.
-    from flipsafe.algos.common.products import small_products
+    from flipsafe.algos.common.precision import small_products
 
     stack.enter_context(small_products())
     algorithm = _build(config, env, threads, np.random.default_rng(learner_seed))
@@ -193,19 +191,16 @@ def _finish(trainer: Trainer) -> None:
 
 
 def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Generator) -> Algorithm:
-    from flipsafe.algos.build import build_algorithm
+    from flipsafe.runner.learner import build_algorithm
 
     describe(env.observation_space)  # refuses, before any training, a space that could not be saved
     catalog.require_costs(env, config.risk.limits)
     start = None
     if config.init:
         own_copy = Path(str(config.out)) / INIT
-        init = _load_init(config, own_copy if own_copy.exists() else config.init)
+        init = Checkpoint.load(own_copy if own_copy.exists() else config.init, config.model)
         check_fit(init, env, str(config.env.id))
-        bare = init.policy.policy if isinstance(init.policy, Shielded) else init.policy
-        if not isinstance(bare, NeuralPolicy):
-            raise FlipsafeError(f"init={config.init} is a mixture. Name one of its members instead.")
-        start = bare
+        start = init.policy
     problem = Problem(
         env.observation_space,
         env.action_space,
@@ -215,12 +210,9 @@ def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Genera
         env.safety_inputs,
         device=config.device,
         threads=threads,
+        model=config.model,
     )
     return build_algorithm(problem, config.algo, rng, config.shield, start)
-
-
-def _load_init(config: TrainConfig, location: str | Path) -> Checkpoint:
-    return Checkpoint.load(location)
 
 
 def _same_file(location: str, copy: Path) -> bool:

@@ -14,7 +14,7 @@ from flipsafe.storage.metrics import read_metrics
 # Imports once, then forks a training for each line of input, so that 20 kills cost one start-up.
 FORKER = """
 import os, sys
-import flipsafe.algos.build, flipsafe.envs.navigation
+import flipsafe.runner.learner, flipsafe.envs.navigation
 from flipsafe import *
 from flipsafe.runner.run import fit, prepare
 

@@ -15,8 +15,8 @@ from toy_tasks import Gamble
 
 import flipsafe
 from flipsafe import CPO, PCPO, Assured, BarrierConfig, Chance, Cost, EnvConfig, FlipsafeError, PPOLag, TrainConfig
-from flipsafe.algos.ppo_lag import PPOLagrangian
 from flipsafe.envs import catalog
+from flipsafe.runner.rollout import Rollout
 from flipsafe.runner.run import fit, prepare
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.checkpoint import Checkpoint
@@ -212,20 +212,22 @@ def test_another_config_process_or_file_is_refused_and_nothing_changes(tmp_path)
 @pytest.mark.parametrize("fault", ["nan", "full disk"])
 def test_a_fault_leaves_the_last_checkpoint_and_the_run_resumes(fault, tmp_path, monkeypatch):
     fitted(tmp_path / "clean", steps=10_000)
-    update = PPOLagrangian.update
+    collect, done = Rollout.collect, []
 
     def no_space(descriptor):
         raise OSError(28, "No space left on device")
 
-    def faulty(self, batch, progress):
-        if progress > 0.5 and fault == "nan":
+    def faulty(self, *arguments):
+        batch = collect(self, *arguments)
+        done.append(batch.steps)
+        if sum(done) > 6000 and fault == "nan":
             batch.columns["return"][0, 0] = np.nan
-        elif progress > 0.5:
-            monkeypatch.setattr("flipsafe.storage.folder.os.fsync", no_space)
-        return update(self, batch, progress)
+        elif sum(done) > 6000:
+            monkeypatch.setattr("os.fsync", no_space)
+        return batch
 
-    monkeypatch.setattr(PPOLagrangian, "update", faulty)
-    with pytest.raises((FlipsafeError, OSError), match=r"diverged|No space"):
+    monkeypatch.setattr(Rollout, "collect", faulty)
+    with pytest.raises(FlipsafeError, match=r"diverged|Cannot write .*run.*: the disk is full.*intact"):
         fitted(tmp_path / "run", steps=10_000)
     assert np.isfinite(weights(tmp_path / "run")).all() and not list(tmp_path.rglob("*.partial"))
     monkeypatch.undo()
