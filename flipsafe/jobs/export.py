@@ -19,7 +19,7 @@ def export(config: ExportConfig) -> Path:
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise FlipsafeError("Export needs ONNX: pip install onnx onnxscript.")
     source = policy_path(config.checkpoint)
-    checkpoint = Checkpoint.load(source, getattr(config, "model", None))
+    checkpoint = Checkpoint.load(source, config.model)
     from flipsafe.storage.onnx_policy import as_model, is_export
 
     out = Path(config.out).expanduser() if config.out else source.with_suffix(".onnx")

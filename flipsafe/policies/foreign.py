@@ -15,7 +15,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Context, Decision, Policy
-from flipsafe.policies.generators import global_generators_seeded
+from flipsafe.policies.generators import Generators
 from flipsafe.policies.neural import components
 
 RECHECK = 64  # decisions between checks that a function still answers as it did
@@ -62,6 +62,7 @@ class FunctionPolicy(Policy):
         self.on_reset = _reset_of(self.function)
         if self.on_reset:
             self.sequential, self.state_size = True, 1  # which says whether the episode has begun
+        self.generators = Generators(self.function)
         self.example: tuple[np.ndarray, int, np.ndarray] | None = None
         self.decisions = itertools.count(1)
 
@@ -80,8 +81,8 @@ class FunctionPolicy(Policy):
     def examine(self, first: np.ndarray, step: Callable[[np.ndarray], np.ndarray], steps: int = 16) -> None:
         """Play a few steps, and ask about them again in reverse order.
 
-        If an answer changes, the function has a memory or a generator of its own. Episodes played side by side would
-        share that, so they are played one after another.
+        If an answer changes, the function has a memory, or noise that cannot be seeded. Episodes played side by
+        side would share that, so they are played one after another.
         """
         obs, played = first, []
         for seed in range(steps):
@@ -101,8 +102,9 @@ class FunctionPolicy(Policy):
         else:
             given = [spaces.unflatten(space, row) for row in obs.copy()]
             if self.is_batched:
-                given = concatenate(space, given, create_empty_array(space, len(obs)))
-        with global_generators_seeded(seed):
+                empty: Any = create_empty_array(space, len(obs))
+                given = concatenate(space, given, empty)
+        with self.generators.seeded(seed):
             if begins and self.on_reset:
                 self._call(self.on_reset)
             if self.is_batched:

@@ -1,25 +1,37 @@
-"""Makes code that draws from the global random generators repeatable."""
+"""Makes the random draws of a user's function follow from flipsafe's seed."""
 
-import random
-import sys
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-_LOCK = threading.RLock()
+from flipsafe.envs.hosted.generators import global_generators, new_stream, set_stream
+from flipsafe.envs.hosted.reach import named_by
+from flipsafe.envs.hosted.seeding import borrowing
 
 
-@contextmanager
-def global_generators_seeded(seed: int) -> Iterator[None]:
-    """Seeds Python's, NumPy's and torch's, and puts them back afterwards. One thread is inside at a time."""
-    with _LOCK, ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        random.seed(seed)
-        undo.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
-        np.random.seed(seed)  # noqa: NPY002
-        if torch := sys.modules.get("torch"):
-            undo.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(seed)
-        yield
+class Generators:
+    """The global generators, and those that a function holds or names."""
+
+    def __init__(self, function: Any) -> None:
+        reach = named_by(function)
+        self.own = [*reach.generators, *(space.np_random for space in reach.spaces)]
+        self.twisters: dict[int, np.random.MT19937] = {}
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """They are put back afterwards. One thread is inside at a time."""
+        generators = list({id(x): x for x in (*self.own, *global_generators().values())}.values())
+        with borrowing(generators):
+            for index, generator in enumerate(generators):
+                own_seed = (seed + index) % 2**32
+                if isinstance(generator, np.random.RandomState):
+                    # Reseeding a Mersenne Twister is twenty times quicker than making one.
+                    if index not in self.twisters:
+                        self.twisters[index] = np.random.MT19937(0)
+                    set_stream(generator, self.twisters[index])
+                    generator.seed(own_seed)
+                else:
+                    set_stream(generator, new_stream(generator, own_seed))
+            yield

@@ -51,7 +51,7 @@ class Network(ABC):
 
     @abstractmethod
     def state_dict(self) -> Arrays:
-        """The parameters and buffers, under the module's own names."""
+        """The parameters and buffers, under the module's own names. They are views, not copies."""
 
     def __call__(self, x: Any) -> Any:
         return self.forward(x, None)[0]

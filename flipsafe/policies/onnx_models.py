@@ -1,6 +1,7 @@
 """ONNX models as policies: flipsafe's own exports, and plain models from an observation to an action."""
 
 import json
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -107,26 +108,27 @@ class PlainOnnxPolicy(FunctionPolicy):
             )
         parts = {name: observations[name] if self.by_key else observations for name in model.inputs}  # type: ignore[index]
         self.layouts = {name: self._layout(name, space) for name, space in parts.items()}
-        many = all(shape[:1] == (-1,) and not flat for shape, flat in self.layouts.values())
+        many = all(shape[:1] == (-1,) and flat is None for shape, flat in self.layouts.values())
         super().__init__(batched(self._run) if many else self._run, model.name, observations, actions, repeat)
 
     def _layout(self, name: str, space: spaces.Space) -> tuple[tuple[int, ...], spaces.Space | None]:
-        """The shape that an input takes, with -1 for a batch axis, and the space to flatten it by if it is no array."""
+        """The shape that an input takes, with -1 for a batch axis, and the space to flatten it by if it must be."""
         declared = self.model.inputs[name].shape
-        for own in (space.shape, (spaces.flatdim(space),), *([(1,)] if space.shape == () else [])):
-            for batch in ((-1,), (1,), ()) if own is not None else ():
-                shape = (*batch, *own)
+        # As it is; as a row of the same numbers; or flattened, which turns discrete values into one-hot rows.
+        as_array = [] if space.shape is None else [(space.shape, None), ((math.prod(space.shape),), None)]
+        for own, flatten_by in (*as_array, ((spaces.flatdim(space),), space)):
+            for shape in ((-1, *own), (1, *own), own):
                 fits = (not isinstance(a, int) or a == b for a, b in zip(declared, shape, strict=False))
                 if len(shape) == len(declared) and all(fits):
-                    one_hot = space.shape is None or np.prod(own) != np.prod(space.shape)
-                    return shape, space if one_hot else None
+                    return shape, flatten_by
         raise FlipsafeError(f"Wrong task: {self.model.name} takes '{name}' of shape {declared}, not {space}.")
 
     def _run(self, obs: Any) -> np.ndarray:
         feeds = {}
         for name, (shape, flatten_by) in self.layouts.items():
-            part = obs[name] if self.by_key else obs
-            feeds[name] = np.reshape(part if flatten_by is None else spaces.flatten(flatten_by, part), shape)
+            part: Any = obs[name] if self.by_key else obs
+            part = part if flatten_by is None else spaces.flatten(flatten_by, part)
+            feeds[name] = np.reshape(part, shape)
         return self.model.run([self.output], feeds)[0]
 
 

@@ -1,12 +1,14 @@
 """`Policy.act` as an ONNX model. The caller supplies the episode's state and all randomness as inputs."""
 
+import io
 import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -51,7 +53,7 @@ class ActModule(nn.Module):
         leaves = [leaf for _, leaf in self.policy.leaves()]
         self.actors = [leaf.policy if isinstance(leaf, Shielded) else leaf for leaf in leaves]
         barriers = [leaf.barrier for leaf in leaves if isinstance(leaf, Shielded)]
-        self.networks = [part.network for part in self.actors + barriers]
+        self.networks: list[Any] = [part.network for part in self.actors + barriers]
         self.layers = nn.ModuleList(network.module for network in self.networks)  # where the exporter finds weights
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -87,15 +89,16 @@ def as_model(checkpoint: Checkpoint) -> onnx.ModelProto:
     _drop_unread_inputs(graph)
     for value in (*graph.inputs, *graph.outputs):
         value.doc_string = MEANINGS.get(str(value.name))
-        value.shape = ir.Shape(["N", *value.shape[1:]])
+        value.shape = ir.Shape(["N", *list(value.shape or ())[1:]])
     # The exporter notes where each node came from, which includes stack traces with this machine's paths.
-    for part in (model, graph, *graph.all_nodes(), *graph.inputs, *graph.initializers.values()):
+    parts: list[Any] = [model, graph, *graph.inputs, *graph.initializers.values()]
+    for part in parts + [part for node in graph.all_nodes() for part in (node, *node.outputs)]:
         part.metadata_props.clear()
-    for node in graph.all_nodes():
-        for value in node.outputs:
-            value.metadata_props.clear()
     model.ir_version, model.producer_name, model.producer_version = IR_VERSION, PRODUCER, version("flipsafe")
-    for key, fact in (checkpoint.header() | {"repeat": policy.repeat}).items():
+    facts = checkpoint.header() | {"repeat": policy.repeat}
+    # A model is made to be handed on, and an environment's arguments may hold paths or secrets.
+    del facts["kwargs"], facts["max_episode_cost"]
+    for key, fact in facts.items():
         model.metadata_props[key] = fact if isinstance(fact, str) else json.dumps(fact)
     proto = ir.to_proto(model)
     onnx.checker.check_model(proto, full_check=True)
@@ -119,6 +122,8 @@ def _traced(module: ActModule) -> ir.Model:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise FlipsafeError(f"torch.onnx.export cannot export this policy's network: {cause:.300}") from error
     assert program is not None
+    if any(isinstance(value.shape[0], int) for value in program.model.graph.inputs if value.shape):
+        raise FlipsafeError("This policy's network would export for 2 rows only. In it, write x.shape[0] for len(x).")
     return program.model
 
 
@@ -135,11 +140,11 @@ def _drop_unread_inputs(graph: ir.Graph) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter warns about its own insides, such as a missing torchvision."""
+    """The exporter warns about its own insides, such as a missing torchvision, and prints its graph on failure."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)

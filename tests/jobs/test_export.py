@@ -51,10 +51,10 @@ def exported(tmp_path_factory):
     def export(case):
         if case not in done:
             policy, folder = EXPORTED[case](np.random.default_rng(0)), tmp_path_factory.mktemp("export")
-            Checkpoint(policy, "Test-v0", "gym", Chance(budget=10.0)).save(folder / "policy.safetensors")
-            config = ExportConfig(str(folder))
-            config.model = "policy_zoo:Leaky"
-            done[case] = policy, job.export(config)
+            Checkpoint(policy, "Test-v0", "gym", Chance(budget=10.0), kwargs={"map": str(folder)}).save(
+                folder / "policy.safetensors"
+            )
+            done[case] = policy, job.export(ExportConfig(str(folder), model="policy_zoo:Leaky"))
         return done[case]
 
     return export
@@ -190,6 +190,16 @@ def test_an_export_is_a_policy_again_and_a_mixture_holds_it(case, exported, tmp_
         np.testing.assert_allclose(reopened.act(obs, 2.0), policy.act(obs, 2.0), atol=1e-5)
     with pytest.raises(FlipsafeError, match="from elsewhere"):
         job.export(ExportConfig(str(tmp_path / "mixture")))
+
+
+def test_an_export_of_the_first_release_acts_as_its_policy_does():
+    tests, rng = Path(__file__).parents[1], np.random.default_rng(0)
+    model, policy = open_source(tests / "support/export_v1.onnx").stored, Checkpoint.load(tests / "formats/v1/flip")
+    assert (model.task, model.backend, model.risk) == (policy.task, policy.backend, policy.risk)
+    for own in (model, policy):
+        own.policy.reset(0, sample=False)
+    for obs in rng.random((6, *policy.policy.observation_space.shape)):
+        np.testing.assert_allclose(model.policy.act(obs, 0.5), policy.policy.act(obs, 0.5), atol=1e-5)
 
 
 def test_only_flipsafes_own_export_is_overwritten(exported, tmp_path, monkeypatch):

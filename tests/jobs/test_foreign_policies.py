@@ -137,7 +137,7 @@ def test_a_wrong_function_gets_a_short_error_at_once(space, function, message):
         opened(function, actions=space)
 
 
-def test_global_generators_follow_the_seed_in_any_thread_and_are_left_alone():
+def test_the_global_generators_follow_the_seed_in_any_thread_and_are_left_alone():
     def draw(obs=None):
         return np.random.normal() / 9 + random.random() / 9, 3 + torch.rand(()).item()  # noqa: NPY002
 
@@ -152,6 +152,13 @@ def test_global_generators_follow_the_seed_in_any_thread_and_are_left_alone():
     with ThreadPoolExecutor(4) as pool:
         assert np.array_equal(list(pool.map(play, range(8))), alone)
     assert not policy.sequential and len(np.unique(np.array(alone)[..., 0])) == 320
+
+
+def test_a_functions_own_generators_follow_the_seed_too():
+    rng, legacy, space = np.random.default_rng(), np.random.RandomState(), spaces.Box(0, 0.3, ())
+    policy = opened(lambda obs: (rng.random() / 3 + legacy.rand() / 3 + space.sample(), 2))
+    first, other, again = (decided(policy, np.zeros((9, 6)), seed)[:, 0] for seed in (0, 1, 0))
+    assert not policy.sequential and (first == again).all() and len({*first, *other}) == 18
 
 
 @pytest.mark.parametrize("wrap", [lambda act: act, partial, batched])

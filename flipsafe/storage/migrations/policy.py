@@ -4,17 +4,15 @@ from typing import Any
 
 from flipsafe.state import Arrays, nest, unnest
 
-TASK_FIELDS: dict[str, Any] = {"variant": {}, "kwargs": {}, "max_episode_cost": None}
-
 
 def upgrade(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     description, arrays = _policy(header["policy"], arrays)
-    return TASK_FIELDS | header | {"version": 2, "policy": description}, arrays
+    return header | {"version": 2, "variant": {}, "kwargs": {}, "max_episode_cost": None, "policy": description}, arrays
 
 
 def export_facts(facts: dict[str, Any]) -> dict[str, Any]:
-    """Early exports name no back end and no repeat. They hold their own actions, so a repeat of 1 serves."""
-    return TASK_FIELDS | {"backend": "native", "repeat": 1} | facts
+    """Early exports name no variant, back end or repeat. They hold their own actions, so a repeat of 1 serves."""
+    return {"variant": {}, "backend": "native", "repeat": 1} | facts
 
 
 def _policy(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
