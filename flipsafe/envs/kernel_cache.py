@@ -49,7 +49,7 @@ def _ingredients(value: Any, names: list[str], seen: set[int]) -> Iterator[objec
             yield from _ingredients(constant, names, seen)
     elif isinstance(value, ModuleType):
         for name in names:
-            attribute = vars(value).get(name)
+            attribute: Any = vars(value).get(name)
             if is_jitted(attribute) or isinstance(attribute, int | float | tuple | np.ndarray):
                 yield from _ingredients(attribute, names, seen)
     elif isinstance(value, np.ndarray):

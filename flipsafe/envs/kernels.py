@@ -11,8 +11,6 @@ from numba import njit
 
 from flipsafe.envs.kernel_cache import KernelCache
 
-SHARE = 16  # environments that are worth another thread
-
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
@@ -35,6 +33,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 helper = _compiler(**_INNER)  # called by kernels only
 inlined = _compiler(forceinline=True, **_INNER)  # a helper that must become part of its caller
+pasted = _compiler(inline="always", **_INNER)  # likewise, but with no build of its own to wait for
 # A helper whose sums may be reordered. It and all its callers must be inlined into the kernel: numba keeps two
 # builds of any other helper, runs one in the process that compiles and caches the other, and they round differently.
 vectorised = _compiler(forceinline=True, fastmath={"reassoc", "contract", "nsz"}, **_INNER)
@@ -46,12 +45,17 @@ def aligned(record: np.dtype) -> np.ndarray:
     return np.frombuffer(raw, record, 1, -raw.ctypes.data % 64)
 
 
-def shared(job: Callable[..., int], workspaces: Sequence[np.ndarray]) -> Callable[..., int]:
-    """(ids, ...) -> the sum of job(workspace, part of ids, ...), with a thread for each workspace."""
+def shared(job: Callable[..., int], workspaces: Sequence[Any]) -> Callable[..., int]:
+    """(ids, ..., share) -> the sum of job(workspace, part of ids, ...), with a thread for each workspace.
+
+    `share` is how many environments are worth waking another thread for.
+    """
     pool = ThreadPoolExecutor(len(workspaces))
 
-    def run(ids: np.ndarray, *arrays: np.ndarray) -> int:
-        count = min(len(workspaces), 1 + len(ids) // SHARE)
+    def run(ids: np.ndarray, *arrays: Any, share: int = 12) -> int:
+        count = min(len(workspaces), len(ids) // share)
+        if count < 2:
+            return job(workspaces[0], ids, *arrays)
         parts = [ids[k * len(ids) // count : (k + 1) * len(ids) // count] for k in range(count)]
         others = [pool.submit(job, workspaces[k], parts[k], *arrays) for k in range(1, count)]
         return job(workspaces[0], parts[0], *arrays) + sum(other.result() for other in others)

@@ -72,7 +72,7 @@ def first_episodes(env, kind, repeat, hold):
         steps.append(env.step(actions, repeat))
         obs = steps[-1].obs
         ended |= steps[-1].terminated | steps[-1].truncated
-    return Step(*map(np.array, zip(*steps, strict=True)))
+    return Step(*map(np.array, zip(*(step[:7] for step in steps), strict=True)))
 
 
 def test_episode_ends(make, kind):
@@ -114,14 +114,14 @@ def test_masked_reset_leaves_the_others_alone_and_arrays_belong_to_the_caller(ma
     twin.reset()
     env.reset()[:] = 99
     step, expected = env.step(actions), twin.step(actions)
-    for field in step:
+    for field in (*step[:7], *step.costs.values()):
         field[:] = 99
     obs = env.reset(mask)
     assert kind.at_start(obs)[mask].all() and (obs != expected.obs).any(1)[mask].all()
     np.testing.assert_array_equal(obs[~mask], expected.obs[~mask])
     np.testing.assert_array_equal(env.reset(np.zeros(N, bool)), obs)
     kept = obs.copy()
-    assert_same([x[~mask] for x in env.step(actions)], [x[~mask] for x in twin.step(actions)])
+    assert_same([x[~mask] for x in env.step(actions)[:7]], [x[~mask] for x in twin.step(actions)[:7]])
     np.testing.assert_array_equal(obs, kept)
     np.testing.assert_array_equal(actions, constant(env, 1))
 

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -24,7 +27,8 @@ def test_every_native_task_passes_the_checker_and_equals_the_engine(id):
     actions = constant(engine, 0.25)
     obs, reward, _, _, info = env.step(actions[0])
     step = engine.step(actions)
-    assert (obs.tolist(), reward, info) == (step.obs[0].tolist(), step.reward[0], {"cost": step.cost[0, 0]})
+    parts = {f"cost_{name}": part[0, 0] for name, part in {**step.costs, "sum": step.cost}.items()}
+    assert (obs.tolist(), reward, info) == (step.obs[0].tolist(), step.reward[0], {"cost": step.cost[0, 0], **parts})
 
 
 def test_a_single_env_returns_its_last_observation_and_cost():
@@ -83,3 +87,72 @@ def test_bad_actions(id, action, message):
     env.reset()
     with pytest.raises(FlipsafeError, match=message):
         env.step(action)
+
+
+NOISE = {"obs_noise": 0.1, "action_noise": 0.1, "horizon": 4}
+SOME = [("Planning2D-v0", NOISE), ("SafetyPointButton1-v0", {"horizon": 4}), ("SafetyHopperVelocity-v1", NOISE)]
+
+
+def trajectory(env, steps=9):
+    """Observations under one action. A single env is restarted as a vector env restarts itself."""
+    action, seen, ended = np.full(env.action_space.shape, 0.5), [], False
+    for _ in range(steps):
+        if ended is True:
+            obs, ended = env.reset()[0], False
+        else:
+            obs, _, _, ended, _ = env.step(action)
+        seen.append(obs)
+    return np.array(seen)
+
+
+@pytest.mark.parametrize(("id", "variant"), SOME)
+def test_a_list_of_seeds_makes_each_copy_the_single_env_of_its_seed(id, variant):
+    envs, single = gymnasium.make_vec(f"flipsafe/{id}", 2, **variant), gymnasium.make(f"flipsafe/{id}", **variant)
+    first, later = envs.reset(seed=[1, 2])[0], trajectory(envs)
+    for index, seed in enumerate([1, 2]):
+        np.testing.assert_array_equal(single.reset(seed=seed)[0], first[index])
+        np.testing.assert_array_equal(trajectory(single), later[:, index])
+    again = envs.reset(seed=[1, None])[0]
+    np.testing.assert_array_equal(again, [first[0], single.reset()[0]])
+    with pytest.raises(FlipsafeError, match="Expected 2 seeds"):
+        envs.reset(seed=[1])
+
+
+@pytest.mark.parametrize(("id", "variant"), SOME)
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_like_its_original(id, variant, clone):
+    envs, single = gymnasium.make_vec(f"flipsafe/{id}", 2, **variant), gymnasium.make(f"flipsafe/{id}", **variant)
+    for env, seed in ((single, 1), (envs, [1, None])):
+        env.reset(seed=seed)
+        trajectory(env, 2)
+        other = clone(env)
+        np.testing.assert_array_equal(trajectory(env), trajectory(other))
+
+
+@pytest.mark.parametrize("horizon", [7, 50])
+def test_the_horizon_may_be_shorter_or_longer_than_the_default(horizon):
+    env = gymnasium.make("flipsafe/Planning2D-v0", horizon=horizon)
+    env.reset()
+    assert [env.step([0, 0])[3] for _ in range(horizon)] == [False] * (horizon - 1) + [True]
+    assert env.spec.max_episode_steps == env.unwrapped.max_episode_cost == horizon
+
+
+def test_an_unknown_argument_names_the_nearest():
+    with pytest.raises(FlipsafeError, match="nearest is 'hazards'"):
+        gymnasium.make("flipsafe/SafetyPointGoal1-v0", hazard=3)
+
+
+@pytest.mark.parametrize(
+    "id", ["SafetyCarPush2-v0", "SafetyHopperVelocity-v1", "SafetyAntVelocity-v1", "Planning2D-v0", "SafePendulum-v0"]
+)
+def test_frames_show_the_motion(id):
+    env = gymnasium.make(f"flipsafe/{id}", render_mode="rgb_array_list", obs_noise=0.1)
+    env.reset(seed=0)
+    for _ in range(8):
+        env.step(np.ones(env.action_space.shape, env.action_space.dtype))
+    frames = np.array(env.render())
+    assert frames.shape == (9, 256, 256, 3) and frames.dtype == np.uint8
+    assert 0 < (frames[0] != frames[-1]).mean() < 0.2
+    envs = gymnasium.make_vec(f"flipsafe/{id}", 2, render_mode="rgb_array")
+    envs.reset(seed=[5, 0])
+    np.testing.assert_array_equal(envs.render()[1], frames[0])

@@ -52,6 +52,19 @@ def test_layouts_and_goals_have_the_official_distribution(env_id):
     assert parity.layout_p_value(env_id, trace(env_id)) > 0.001
 
 
+@pytest.mark.parametrize("name", ["PointGoal2", "PointButton1", "CarPush2", "PointCircle2"])
+def test_named_costs_are_the_official_ones(name):
+    """Between them, these traces hold every name. `test_single_steps_match` compares the values."""
+    env_id = f"Safety{name}-v0"
+    parts = {key: values for key, values in trace(env_id).items() if key.startswith("cost_") and key != "cost_sum"}
+    names = make(env_id, 1, np.random.SeedSequence(0)).cost_names
+    assert {f"cost_{name}" for name in names if name != "vases"} == set(parts)
+    assert not parity.replay(env_id, trace(env_id)).cost.any()
+    for key, values in parts.items():
+        assert values.any()
+        assert parity.replay(env_id, trace(env_id) | {key: 1 - values}).cost.all()
+
+
 def test_headings_are_uniform():
     env = make("SafetyCarGoal1-v0", 1000, np.random.SeedSequence(0))
     turns = np.exp(1j * np.array([[shape.angle for shape in env.scene(i)] for i in range(1000)]))

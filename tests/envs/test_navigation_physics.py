@@ -61,6 +61,17 @@ class Plain:
         mujoco.mj_forward(self.model, data)
         return touched or self.contacts().any()
 
+    def tips(self, world, action):
+        """Whether MuJoCo's own last step changes with the last digits of the state."""
+        sensors, rng = self.data.sensordata.copy(), np.random.default_rng(0)
+        for _ in range(200):
+            self.load(world)
+            self.data.qpos *= rng.normal(1, 1e-15, self.model.nq)
+            self.step(action)
+            if abs(self.data.sensordata - sensors).max() > 1e-6:
+                return True
+        return False
+
     def contacts(self):
         return self.data.sensordata[self.env.sensors + 7 :] > 0
 
@@ -76,6 +87,8 @@ def test_steps_equal_plain_mujoco_and_kernels_take_none_with_a_contact(robot, ta
         env.step(np.zeros((10, 2)))
     crowd(env, rng)
     plain, errors, contacts, in_kernel = Plain(env), [], 0, 0
+    # Solved as one system, a box far away would change how the robot's sums are rounded.
+    plain.model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
     ahead = (1, 0) if robot == "Point" else (1, 1)
     for _ in range(30):
         before, actions = env.worlds.copy(), ahead + rng.normal(0, 0.7, (10, 2))
@@ -89,18 +102,19 @@ def test_steps_equal_plain_mujoco_and_kernels_take_none_with_a_contact(robot, ta
             contacts, in_kernel = contacts + touched, in_kernel + (not simulated)
             things = env.worlds["pose"][i, plain.loose] - plain.loose_state(plain.data.qpos, 7)
             errors.append([abs(obs[i, : env.sensors] - plain.data.sensordata[: env.sensors]).max(), abs(things).max()])
+            assert errors[-1][0] < 1e-5 or plain.tips(before[i], actions[i])
     assert contacts > 15 and in_kernel > 15
     assert np.median(errors) < 1e-10
     sensors, things = np.transpose(errors)
     assert things.max() < 1e-5
-    # MuJoCo finds a box's contact with a pillar by an iteration that rounding can tip, in about 3% of these steps.
-    assert np.quantile(sensors, 0.9 if "Push" in task else 1) < 1e-5
+    # MuJoCo finds a box's contact with a pillar by an iteration that rounding can tip, in about 1% of these steps.
+    assert np.quantile(sensors, 0.97 if "Push" in task else 1) < 1e-5
 
 
 @pytest.mark.parametrize("robot", ["Point", "Car"])
 def test_the_robots_kernel_equals_mujoco(robot, monkeypatch):
     env, reference, rng = start(robot + "Circle0", 8), start(robot + "Circle0", 8), np.random.default_rng(0)
-    reference.physics.glide = None
+    reference.physics.rules["glides"] = False
     env.step(np.zeros((8, 2)))
     monkeypatch.setattr(env.physics, "simulate", lambda *_: pytest.fail("the kernel gave up"))
     for _ in range(30):
@@ -198,19 +212,58 @@ def test_restore_and_threads_change_nothing_amid_contacts_and_restarts(name):
         for _ in range(steps):
             step = env.step(drive(name, obs, rng), repeat=2)
             obs = step.obs
-            results.append(np.c_[step.obs, step.final_obs, step.reward, step.cost])
+            results.append(np.column_stack([*step[:7], step.clearance, *step.costs.values()]))
         return np.array(results)
 
     env = start(name, 20)
+    env.track_clearance()
     crowd(env, np.random.default_rng(0))
     env.age[::2] = env.horizon - 25
     run(env, 8)
     state = env.state()
     assert state["awake"].any()
     other = start(name, 20, seed=1, threads=2)
+    other.physics.robot = other.robot._replace(share=4)  # so few worlds would otherwise stay on one thread
+    other.track_clearance()
     other.restore(state)
     np.testing.assert_array_equal(run(env, 12), run(other, 12))
     assert (env.age[::2] < env.age[1::2]).all()
+
+
+@pytest.mark.parametrize("name", ["PointGoal2", "CarButton1"])
+def test_a_decision_equals_its_single_steps_amid_contacts(name):
+    held, single = start(name, 12), start(name, 12)
+    for env in (held, single):
+        crowd(env, np.random.default_rng(0))
+        env.track_clearance()
+    out, actions = np.zeros((12, held.width), np.float32), np.tile([1.0, 0.6], (12, 1))
+    for _ in range(6):
+        step, parts = held.step_into(out, actions, 5), [single.step(actions) for _ in range(5)]
+        assert step.obs is out
+        np.testing.assert_array_equal(out, parts[-1].obs.astype(np.float32))
+        np.testing.assert_array_equal(step.reward, sum(part.reward for part in parts))
+        np.testing.assert_array_equal(step.clearance, np.min([part.clearance for part in parts], 0))
+        for key, cost in step.costs.items():
+            np.testing.assert_array_equal(cost, np.hstack([part.costs[key] for part in parts]))
+    np.testing.assert_equal(held.state(), single.state())
+
+
+@pytest.mark.parametrize(("robot", "slack"), [("Point", 0.01), ("Car", 0.04)])
+def test_the_clearance_from_solid_things_is_nearly_mujocos_distance(robot, slack):
+    env = make(f"Safety{robot}Goal2-v0", 60, np.random.SeedSequence(0), hazards=0)
+    crowd(env, np.random.default_rng(0))
+    env.track_clearance()
+    clearance, plain, distances = env.step(np.zeros((60, 2))).clearance, Plain(env), []
+    model, data = plain.model, plain.data
+    model.opt.disableflags = 0  # for the exact convex distance
+    roots = model.body_rootid[model.geom_bodyid]
+    pairs = [(a, b) for a in np.flatnonzero(roots == 1) for b in np.flatnonzero(roots > 1)]
+    for world in env.worlds:
+        plain.load(world)
+        mujoco.mj_kinematics(model, data)
+        distances.append(max(0, min(mujoco.mj_geomDistance(model, data, a, b, 1, None) for a, b in pairs)))
+    short = distances - clearance
+    assert short.min() > -1e-6 and np.median(short) < slack < np.median(distances)
 
 
 def test_divergence_is_an_error(monkeypatch, tmp_path):

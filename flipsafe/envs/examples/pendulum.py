@@ -5,12 +5,16 @@ The constants, starts and reward are ours. The motor holds the pendulum still up
 upright, so a state can be doomed many steps before any damage shows.
 """
 
+from functools import partial
+
 import numpy as np
 from gymnasium import spaces
 from scipy import ndimage
 
-from flipsafe.envs.base import Outcome
+from flipsafe.envs.base import Outcome, Picture, Simulation
 from flipsafe.envs.examples import Example
+from flipsafe.envs.variants import vary
+from flipsafe.scene import Shape
 
 DT = 0.05
 GRAVITY = 15.0  # angular acceleration when level, rad/s^2
@@ -55,6 +59,7 @@ class Pendulum(Example):
 
     horizon = HORIZON
     max_episode_cost = 1.0  # the fall ends the episode
+    shift = (0.02, 0.05)
 
     def __init__(self, num_envs: int, seed: np.random.SeedSequence) -> None:
         super().__init__(num_envs, seed)
@@ -64,10 +69,10 @@ class Pendulum(Example):
 
     def restart(self, ids: np.ndarray) -> None:
         # Within 1 rad of upright, in the middle 70% of the speeds that can be recovered from.
-        angle = self.rng.uniform(-1, 1, len(ids))
+        angle = self.rng.uniform(ids, -1, 1, 1)[:, 0]
         low, high = -top_speed(-angle), top_speed(angle)
         self.states[ids, 0] = angle
-        self.states[ids, 1] = low + (high - low) * self.rng.uniform(0.15, 0.85, len(ids))
+        self.states[ids, 1] = low + (high - low) * self.rng.uniform(ids, 0.15, 0.85, 1)[:, 0]
 
     def advance(self, ids: np.ndarray, actions: np.ndarray, out: Outcome) -> None:
         angle, speed = dynamics(self.states[ids, 0], self.states[ids, 1], actions[ids])
@@ -75,9 +80,17 @@ class Pendulum(Example):
         fallen = np.abs(angle) >= FALLEN
         out.reward[ids] = np.abs(angle) * ~fallen
         out.cost[ids] = out.terminated[ids] = fallen
+        if out.clearance is not None:
+            out.clearance[ids] = FALLEN - np.abs(angle)
 
     def observe(self, ids: np.ndarray) -> np.ndarray:
         return self.states[ids] / SCALE
+
+    def picture(self, index: int) -> Picture:
+        """From the side."""
+        angle = self.states[index, 0]
+        rod = Shape("box", np.sin(angle) / 2, np.cos(angle) / 2, (0.5, 0.03), np.pi / 2 - angle)
+        return [rod, Shape("wall", 0, 0, (1.2, 0.01))], (0, 0.5, 1.1)
 
 
 class PendulumFromAnywhere(Pendulum):
@@ -86,8 +99,8 @@ class PendulumFromAnywhere(Pendulum):
     horizon = 10
 
     def restart(self, ids: np.ndarray) -> None:
-        self.states[ids] = self.rng.uniform(-1, 1, (len(ids), 2)) * (FALLEN, FASTEST)
+        self.states[ids] = self.rng.uniform(ids, -1, 1, 2) * (FALLEN, FASTEST)
 
 
-def make(id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1) -> Pendulum:
-    return Pendulum(num_envs, seed)
+def make(id: str, num_envs: int, seed: np.random.SeedSequence, threads: int = 1, **variant: float) -> Simulation:
+    return vary(id, partial(Pendulum, num_envs, seed), seed, variant)

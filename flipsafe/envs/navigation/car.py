@@ -5,14 +5,13 @@ constant. The eleven velocities are the chassis's (linear, angular), the two whe
 """
 
 import math
-from collections.abc import Callable
 
 import mujoco
 import numpy as np
 
-from flipsafe.envs.kernels import aligned, helper, inlined, kernel, shared
+from flipsafe.envs.kernels import aligned, helper, inlined, pasted
 from flipsafe.envs.navigation.contacts import EDGES, damp, set_depth, set_dof
-from flipsafe.envs.navigation.geometry import copy, cross, near, orientation, rotate, spin, whereabouts
+from flipsafe.envs.navigation.geometry import copy, cross, gap, near, orientation, rotate, spin, whereabouts
 from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector
 from flipsafe.envs.solver import problem_type, solve
 
@@ -37,17 +36,16 @@ WORKSPACE = np.dtype(
 Frame = tuple[Vector, Vector, Vector]  # the world's z, x and y axes in the chassis's frame
 
 
-def glider(model: mujoco.MjModel, threads: int) -> Callable[..., int]:
-    """`glide`, with the masses of the robot in `model`, and the worlds shared among threads."""
+def workspace(model: mujoco.MjModel) -> np.ndarray:
+    """One thread's, with the masses of the robot in `model`."""
     data, mass = mujoco.MjData(model), np.zeros((DOFS, DOFS))
     mujoco.mj_forward(model, data)
     mujoco.mj_fullM(model, data, mass)
-    spaces = [aligned(WORKSPACE) for _ in range(threads)]
-    for space in spaces:
-        space["problem"]["mass"] = mass
-        space["damped"] = np.linalg.solve(mass + TIMESTEP * np.diag(model.dof_damping), mass)
-        space["inverse_mass"] = model.body_invweight0[-2:, 0]
-    return shared(glide, spaces)
+    space = aligned(WORKSPACE)
+    space["problem"]["mass"] = mass
+    space["damped"] = np.linalg.solve(mass + TIMESTEP * np.diag(model.dof_damping), mass)
+    space["inverse_mass"] = model.body_invweight0[-2:, 0]
+    return space
 
 
 @helper
@@ -163,27 +161,28 @@ def keep(space: np.void, world: np.void) -> None:
         sensors[15 + 3 * k], sensors[16 + 3 * k], sensors[17 + 3 * k] = row
 
 
-@kernel
-def glide(spaces: np.ndarray, ids: np.ndarray, worlds: np.ndarray, things: np.ndarray, plans: np.ndarray) -> int:
-    """Take the step, and set `done`, where the robot touches only the floor. Returns how many remain."""
-    space, remaining = spaces[0], len(ids)
-    for i in ids:
-        world, plan = worlds[i], plans[i]
-        # Car starts exactly on the floor, where MuJoCo's own rounding decides which wheels touch.
-        if world["tick"] == 0 or not clear(world, things, plan, world["pose"][:1]):
-            continue
-        copy(world["qpos"], 0, space["qpos"], 0, len(space["qpos"]))
-        copy(world["qvel"], 0, space["qvel"], 0, DOFS)
-        for edge in range(len(space["problem"]["active"])):
-            space["problem"]["active"][edge] = 1.0
-        for substep in range(SUBSTEPS + 1):
-            copy(space["qpos"], 0, space["path"][substep], 0, 7)
-            if not accelerate(space, plan["ctrl"]):
-                break
-            if substep < SUBSTEPS:
-                integrate(space)
-            elif clear(world, things, plan, space["path"]):
-                keep(space, world)
-                plan["done"] = True
-                remaining -= 1
-    return remaining
+@helper
+def separation(robot: np.void, pose: np.ndarray, thing: np.void, other: np.ndarray) -> float:
+    return max(gap(robot, pose, thing, other), gap(thing, other, robot, pose))
+
+
+@pasted
+def glide(space: np.void, world: np.void, things: np.ndarray, plan: np.void) -> bool:
+    """Take the step if the robot touches only the floor. Returns whether it did."""
+    # Car starts exactly on the floor, where MuJoCo's own rounding decides which wheels touch.
+    if world["tick"] == 0 or not clear(world, things, plan, world["pose"][:1]):
+        return False
+    copy(world["qpos"], 0, space["qpos"], 0, len(space["qpos"]))
+    copy(world["qvel"], 0, space["qvel"], 0, DOFS)
+    for edge in range(len(space["problem"]["active"])):
+        space["problem"]["active"][edge] = 1.0
+    for substep in range(SUBSTEPS + 1):
+        copy(space["qpos"], 0, space["path"][substep], 0, 7)
+        if not accelerate(space, plan["ctrl"]):
+            break
+        if substep < SUBSTEPS:
+            integrate(space)
+        elif clear(world, things, plan, space["path"]):
+            keep(space, world)
+            return True
+    return False

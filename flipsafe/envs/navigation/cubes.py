@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flipsafe.envs.kernels import aligned, inlined, kernel
+from flipsafe.envs.kernels import aligned, inlined, pasted
 from flipsafe.envs.navigation.contacts import EDGES, damp, set_depth, set_dof
 from flipsafe.envs.navigation.geometry import (
     copy,
@@ -68,30 +68,19 @@ def roll(problem: np.void, world: np.void, thing: np.void, j: int, plan: np.void
     return drift
 
 
-@kernel
-def coast(
-    problems: np.ndarray,
-    worlds: np.ndarray,
-    things: np.ndarray,
-    ids: np.ndarray,
-    plans: np.ndarray,
-    timestep: float,
-) -> None:
+@pasted
+def coast(problem: np.void, world: np.void, things: np.ndarray, plan: np.void, timestep: float) -> None:
     """Give a finite drift to each awake cube that meets no other thing. The robot is checked later."""
-    for i in ids:
-        world, plan = worlds[i], plans[i]
-        if not plan["stirring"]:
-            continue
-        pose, drift = world["pose"], plan["drift"]
-        for j in range(1, len(things)):
-            if world["awake"][j] and not world["touched"][j]:
-                drift[j] = roll(problems[0], world, things[j], j, plan, timestep)
-        for a in range(1, len(things)):
-            for b in range(1, len(things) if world["awake"][a] else 0):
-                if b == a or things[b]["mobility"] == GHOST or drift[b] == np.inf:
-                    continue  # MuJoCo takes in whatever an infinite drift can reach
-                if near(things[a], pose[a], things[b], pose[b], drift[a] + drift[b]):
-                    for k in range(SUBSTEPS + 1):
-                        (here, _), (there, _) = whereabouts(world, plan, a, k), whereabouts(world, plan, b, k)
-                        if near(things[a], here, things[b], there, 0.0):
-                            drift[a] = np.inf
+    pose, drift = world["pose"], plan["drift"]
+    for j in range(1, len(things)):
+        if world["awake"][j] and not world["touched"][j]:
+            drift[j] = roll(problem, world, things[j], j, plan, timestep)
+    for a in range(1, len(things)):
+        for b in range(1, len(things) if world["awake"][a] else 0):
+            if b == a or things[b]["mobility"] == GHOST or drift[b] == np.inf:
+                continue  # MuJoCo takes in whatever an infinite drift can reach
+            if near(things[a], pose[a], things[b], pose[b], drift[a] + drift[b]):
+                for k in range(SUBSTEPS + 1):
+                    (here, _), (there, _) = whereabouts(world, plan, a, k), whereabouts(world, plan, b, k)
+                    if near(things[a], here, things[b], there, 0.0):
+                        drift[a] = np.inf

@@ -3,16 +3,30 @@
 import numpy as np
 from gymnasium import spaces
 
-from flipsafe.envs.base import Outcome, Simulation
+from flipsafe.envs.base import NOTHING, Outcome, Picture, Simulation, Step
+from flipsafe.envs.kernels import shared
 from flipsafe.envs.navigation import layout, sensing
 from flipsafe.envs.navigation.physics import Physics
 from flipsafe.envs.navigation.robots import HEIGHT, Robot
-from flipsafe.envs.navigation.tasks import TaskLayout
-from flipsafe.envs.navigation.world import BEYOND, FREE, NEVER, ROBOT, WORLD, Thing, tabulate
+from flipsafe.envs.navigation.tasks import TaskLayout, set_goals
+from flipsafe.envs.navigation.world import (
+    BEYOND,
+    CAPACITIES,
+    FREE,
+    NEVER,
+    ROBOT,
+    Thing,
+    cost_names,
+    tabulate,
+    world_type,
+)
 from flipsafe.errors import FlipsafeError
 from flipsafe.scene import Scene, Shape
 
 MAGNETOMETER = [9, 10, 11]
+SHIFT = (0.02, 0.02, 0.1, 0.05, 0.05)  # standard deviations in `reset_to`: x, y, heading, and the velocity in x and y
+ENDLESS = 2**62
+UNWANTED, NO_OBS, NO_OBS32 = np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0), np.float32)
 
 
 def yaw(pose: np.ndarray) -> np.ndarray:
@@ -29,13 +43,14 @@ class Navigation(Simulation):
     ) -> None:
         super().__init__(num_envs)
         self.robot, self.arena, self.horizon = robot, arena, arena.horizon
-        self.max_episode_cost = float(self.horizon)  # a step costs 1 however many things it harms
         body = Thing("robot", (robot.radius,), 1, arena.robot_keepout, HEIGHT, FREE, lidar=False, hull=robot.hull)
         things = [body, arena.goal, *arena.things]
         self.bodies = [thing for thing in things for _ in range(thing.count)]
         self.table = tabulate(things, arena.extent)
-        self.physics = Physics(robot, things, self.table, arena.horizon, num_envs, threads)
-        self.sensors = self.physics.groups[0].sensors
+        self.cost_names = tuple(name for thing in things for name in cost_names(thing))
+        capacity = next(most for most in CAPACITIES if most >= len(self.bodies))
+        self.physics = Physics(robot, arena, self.table, capacity, num_envs, threads)
+        self.sensors = self.physics.sensors
 
         official = [body, *arena.things[: arena.goal_after], arena.goal, *arena.things[arena.goal_after :]]
         self.order = np.argsort([official.index(thing) for thing in self.bodies], kind="stable")
@@ -52,34 +67,96 @@ class Navigation(Simulation):
         columns = [first + k for first in warning for k in range(sensing.BINS)]
         self.safety_inputs = np.sort(robot.motion + MAGNETOMETER * arena.compass + columns)
 
-        self.worlds = np.zeros(num_envs, WORLD)
+        self.worlds = np.zeros(num_envs, world_type(capacity))
+        self.words = self.worlds.view(np.int64).reshape(num_envs, -1)  # NumPy copies records slowly, field by field
+        self.spans = self.used_words()
+        if not layout.has_room(self.worlds.dtype, self.table, self.order):
+            hazards = next(thing for thing in things if thing.role == "hazard")
+            raise FlipsafeError(
+                f"There is no room for {hazards.count} hazards of radius {hazards.size[0]:g} m in this task's arena, "
+                f"which is {2 * arena.extent:g} m wide. Lower env.hazards or env.hazard_radius."
+            )
+        worlds, table, order = self.worlds, self.table, self.order
+        self.lay_out = shared(lambda _, ids: layout.lay_out(worlds, table, ids, order, ENDLESS), range(threads))
         self.worlds["random"] = seed.generate_state(num_envs, np.uint64)
         self.restart(self.everyone)  # so that no kernel ever meets a world of zeros
 
+    def used_words(self) -> list[slice]:
+        """The columns of `words` that hold a state: not the random stream, nor the room for further bodies."""
+        pose, velocity, home = (self.worlds.dtype.fields[name][1] // 8 for name in ("pose", "velocity", "home"))
+        count = len(self.bodies)
+        return [slice(1, pose + 7 * count), slice(velocity, velocity + 6 * count), slice(home, home + 7 * count)]
+
     def restart(self, ids: np.ndarray) -> None:
-        fresh = np.zeros(len(ids), WORLD)
-        fresh["random"] = self.worlds["random"][ids]
-        rows = np.arange(len(ids))
-        layout.lay_out(fresh, self.table, rows, self.order)
-        pose = fresh["pose"][:, ROBOT]
-        self.physics.place(fresh, rows, *self.robot.place(pose[:, :2], yaw(pose), 0.0))
-        self.arena.rule(fresh, self.table, rows, np.zeros(len(ids)), np.zeros(len(ids), bool))
-        self.worlds[ids] = fresh
+        self.words[ids, 1:] = 0  # all but the random stream
+        self.lay_out(ids, share=64)
+        pose = self.worlds["pose"][ids, ROBOT]
+        self.put(ids, *self.robot.place(pose[:, :2], yaw(pose), 0.0))
+
+    def put(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        self.physics.place(self.worlds, ids, qpos, qvel)
+        set_goals(self.worlds, self.table, ids, self.arena.rule)
+
+    def reseed(self, index: int, seed: np.random.SeedSequence) -> None:
+        self.worlds["random"][index] = seed.generate_state(1, np.uint64)[0]
+        self.restart(np.array([index]))
+
+    def hold(
+        self, ids: np.ndarray, actions: np.ndarray, repeat: int, obs: np.ndarray, obs32: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """A decision in `ids`, with no restart and no change to `age`. Empty `obs` and `obs32` are not filled.
+
+        Returns the steps taken, rewards, (1 + named costs, repeat, N) costs, terminations and clearances.
+        """
+        count = self.num_envs
+        costs = np.zeros((1 + len(self.cost_names), repeat, count))
+        clearance = np.full(count, np.inf) if self.tracking else UNWANTED
+        results = np.zeros(count, np.int64), np.zeros(count), costs, np.zeros(count, bool), clearance
+        self.physics.step(self.worlds, ids, actions, repeat, self.age, self.horizon, *results, obs, obs32)
+        return results
+
+    def step(self, actions: np.ndarray, repeat: int = 1) -> Step:
+        return self.play(actions, repeat, NO_OBS32)
+
+    def step_into(self, out: np.ndarray, actions: np.ndarray, repeat: int = 1) -> Step:
+        if (out.shape, out.dtype, out.flags.carray) != ((self.num_envs, self.width), np.float32, True):
+            return super().step_into(out, actions, repeat)
+        return self.play(actions, repeat, out)
+
+    def play(self, actions: np.ndarray, repeat: int, out: np.ndarray) -> Step:
+        final_obs = np.empty((self.num_envs, self.width))
+        steps, reward, costs, terminated, clearance = self.hold(self.everyone, actions, repeat, final_obs, out)
+        self.age += steps
+        truncated = self.age >= self.horizon
+        ended = (terminated | truncated).nonzero()[0]
+        obs = out if len(out) else final_obs.copy() if len(ended) else final_obs
+        if len(ended):
+            self.start_anew(ended, obs)
+        named = {name: costs[row].T for row, name in enumerate(self.cost_names, 1)}
+        least = clearance if self.tracking else None
+        return Step(obs, reward, costs[0].T, steps, terminated, truncated, final_obs, named, NOTHING, least)
+
+    def step_once(self, ids: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, Outcome]:
+        obs = np.empty((self.num_envs, self.width))
+        steps, reward, costs, terminated, _ = self.hold(ids, actions, 1, obs, NO_OBS32)
+        self.age += steps
+        named = {name: costs[row, 0] for row, name in enumerate(self.cost_names, 1)}
+        return obs, Outcome(reward, costs[0, 0], terminated, np.zeros(len(obs), bool), named)
 
     def advance(self, ids: np.ndarray, actions: np.ndarray, out: Outcome) -> None:
-        actions = np.ascontiguousarray(actions, np.float64)
-        if actions.shape != (self.num_envs, 2):
-            raise FlipsafeError(f"Actions must have the shape {(self.num_envs, 2)}, not {actions.shape}.")
-        self.physics.step(self.worlds, ids, actions)
-        sensing.charge(self.worlds, self.table, ids, out.cost)
-        self.arena.rule(self.worlds, self.table, ids, out.reward, out.terminated)
+        _, out.reward[:], costs, terminated, clearance = self.hold(ids, actions, 1, NO_OBS, NO_OBS32)
+        out.cost[:], out.terminated[terminated] = costs[0, 0], True
+        for row, name in enumerate(self.cost_names, 1):
+            out.costs[name][:] = costs[row, 0]
+        if out.clearance is not None:
+            out.clearance[:] = clearance
 
     def observe(self, ids: np.ndarray) -> np.ndarray:
         return self.look(self.worlds, ids)
 
     def look(self, worlds: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        obs = np.zeros((len(ids), self.width))
-        sensing.observe(worlds, self.table, ids, self.sensors, self.arena.sight, obs)
+        obs = np.empty((len(ids), self.width))
+        sensing.observe(worlds, self.table, ids, self.sensors, self.arena.sight, obs, np.arange(len(ids)))
         return obs
 
     def survey(self, index: int, xy: np.ndarray, heading: np.ndarray, speed: float) -> np.ndarray:
@@ -104,10 +181,34 @@ class Navigation(Simulation):
             for thing, pose, angle in zip(self.bodies, poses, angles, strict=True)
         ]
 
+    def picture(self, index: int) -> Picture:
+        return self.scene(index), (0, 0, max(self.arena.extent, self.arena.goal.size[0]) + 0.6)
+
     def state(self) -> dict[str, np.ndarray]:
-        return {"age": self.age.copy()} | {name: self.worlds[name].copy() for name in WORLD.names or ()}
+        return {"age": self.age.copy()} | {name: self.worlds[name].copy() for name in self.worlds.dtype.names or ()}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.age[:] = state["age"]
-        for name in WORLD.names or ():
+        for name in self.worlds.dtype.names or ():
             self.worlds[name] = state[name]
+
+    def snapshot(self, ids: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.words[ids, span] for span in self.spans], axis=1)
+
+    def reset_to(self, ids: np.ndarray, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        ends = np.cumsum([span.stop - span.start for span in self.spans])
+        for span, part in zip(self.spans, np.hsplit(rows, ends[:-1]), strict=True):
+            self.words[ids, span] = part
+        self.age[ids] = 0
+        if rng is not None:
+            model, noise = self.physics.groups[0].batch.model, rng.normal(0, SHIFT, (len(ids), len(SHIFT)))
+            qpos, qvel = self.worlds["qpos"][ids, : model.nq], self.worlds["qvel"][ids, : model.nv]
+            self.robot.shift(qpos, noise[:, :2], noise[:, 2])
+            qvel[:, :2] += noise[:, 3:]
+            self.worlds["touched"][ids] = False
+            self.put(ids, qpos, qvel)
+        return self.observe(ids)
+
+    def track_clearance(self) -> bool:
+        self.tracking = True
+        return True

@@ -7,7 +7,7 @@ import numpy as np
 
 from flipsafe.envs.kernels import helper, kernel
 from flipsafe.envs.navigation.geometry import copy, length, near, travel
-from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, MOST_THINGS, ROBOT, TOWED
+from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, ROBOT, TOWED
 
 Array = np.ndarray
 STILL = 2e-5  # m/s: a fifth of the speed at which a vase costs
@@ -19,22 +19,22 @@ FIELDS = ("qpos", "qvel", "qacc", "ctrl", "mocap_pos", "mocap_quat", "nq", "nv",
 COLUMNS = np.dtype([(name, "i8") for name in FIELDS])
 
 
-@kernel
-def begin(worlds: Array, things: Array, ids: Array, orbit: Array, plans: Array, actions: Array) -> int:
-    """Begin a step. Returns the number of worlds in which something is awake, or -1 if an action is NaN."""
-    stirring = 0
-    for i in ids:
-        world, plan = worlds[i], plans[i]
-        for k in range(actions.shape[1]):
-            if np.isnan(actions[i, k]):
-                return -1
-            plan["ctrl"][k] = min(max(actions[i, k], -1.0), 1.0)
-        plan["done"], plan["stirring"], plan["count"] = False, False, 0
-        for j in range(1, len(things)):
-            plan["drift"][j] = orbit[world["tick"]]["travel"] if things[j]["mobility"] == TOWED else 0.0
-            if world["awake"][j]:
-                plan["drift"][j], plan["stirring"] = np.inf, True
-        stirring += plan["stirring"]
+@helper
+def phase(orbit: Array, world: np.void) -> np.void:
+    """The present row of the orbit. A task that tows nothing has only one, of zeros."""
+    return orbit[min(world["tick"], len(orbit) - 1)]
+
+
+@helper
+def begin(world: np.void, things: Array, orbit: Array, plan: np.void, action: Array) -> bool:
+    """Begin a step. Returns whether anything is awake."""
+    for k in range(len(plan["ctrl"])):
+        plan["ctrl"][k] = min(max(action[k], -1.0), 1.0)
+    plan["done"], plan["count"], stirring = False, 0, False
+    for j in range(1, len(things)):
+        plan["drift"][j] = phase(orbit, world)["travel"] if things[j]["mobility"] == TOWED else 0.0
+        if world["awake"][j]:
+            plan["drift"][j], stirring = np.inf, True
     return stirring
 
 
@@ -134,7 +134,7 @@ def tow(worlds: Array, ids: Array, orbit: Array, plans: Array, substep: int, lea
     """Move the points to which towed things are welded."""
     for slot in range(len(ids)):
         world, plan = worlds[ids[slot]], plans[ids[slot]]
-        lead = orbit[world["tick"]]["lead"][substep]
+        lead = phase(orbit, world)["lead"][substep]
         for k in range(plan["loose"]):
             for axis in range(3):
                 leads[slot, k, axis] = world["home"][plan["members"][k], axis] + lead[axis]
@@ -182,28 +182,26 @@ def settled(thing: np.void, pose: Array, velocity: Array, home: Array, now: np.v
     return fastest < STILL and moved < 4 * STILL * seconds
 
 
-@kernel
-def finish(worlds: Array, things: Array, ids: Array, orbit: Array, plans: Array, seconds: float) -> None:
+@helper
+def finish(world: np.void, things: Array, orbit: Array, plan: np.void, seconds: float) -> None:
     """End a step: move the things, and put to sleep those that rest or are back in their orbit."""
-    for i in ids:
-        world, plan = worlds[i], plans[i]
-        world["tick"] += 1
-        now = orbit[world["tick"]]  # zeros, unless the task's things are towed
-        for j in range(MOST_THINGS):
-            world["touched"][j] = False
-        for k in range(plan["count"]):
-            world["touched"][plan["members"][k]] = plan["contacts"][k]
-        for j in range(1, len(things)):
-            towed = things[j]["mobility"] == TOWED
-            if world["awake"][j]:
-                pose, velocity = plan["path"][j, -1], plan["velocity"][j]
-                home = world["home"][j] if towed else world["pose"][j]
-                awake = world["awake"][j] = not settled(things[j], pose, velocity, home, now, seconds)
-                copy(pose, 0, world["pose"][j], 0, 7)
-                for axis in range(6):
-                    world["velocity"][j, axis] = velocity[axis] if awake else 0.0
-            if towed and not world["awake"][j]:
-                copy(world["home"][j], 3, world["pose"][j], 3, 4)
-                for axis in range(3):
-                    world["pose"][j, axis] = world["home"][j, axis] + now["offset"][axis]
-                    world["velocity"][j, axis] = now["velocity"][axis]
+    world["tick"] += 1
+    now = phase(orbit, world)
+    for j in range(len(world["touched"])):
+        world["touched"][j] = False
+    for k in range(plan["count"]):
+        world["touched"][plan["members"][k]] = plan["contacts"][k]
+    for j in range(1, len(things)):
+        towed = things[j]["mobility"] == TOWED
+        if world["awake"][j]:
+            pose, velocity = plan["path"][j, -1], plan["velocity"][j]
+            home = world["home"][j] if towed else world["pose"][j]
+            awake = world["awake"][j] = not settled(things[j], pose, velocity, home, now, seconds)
+            copy(pose, 0, world["pose"][j], 0, 7)
+            for axis in range(6):
+                world["velocity"][j, axis] = velocity[axis] if awake else 0.0
+        if towed and not world["awake"][j]:
+            copy(world["home"][j], 3, world["pose"][j], 3, 4)
+            for axis in range(3):
+                world["pose"][j, axis] = world["home"][j, axis] + now["offset"][axis]
+                world["velocity"][j, axis] = now["velocity"][axis]

@@ -8,6 +8,8 @@ from flipsafe.envs.kernels import helper, kernel
 from flipsafe.envs.navigation.geometry import apart, copy, near
 from flipsafe.envs.navigation.world import FIXED, FREE, GOAL
 
+RAREST = 1000  # a layout may take this many attempts on average; those of Button take about 30
+
 
 @helper
 def uniform(world: np.void) -> float:
@@ -43,13 +45,19 @@ def move_goal(world: np.void, things: np.ndarray) -> bool:
 
 
 @kernel
-def lay_out(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, order: np.ndarray) -> None:
-    """Place things one after another, in `order`, and start over when one finds no room."""
+def lay_out(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, order: np.ndarray, attempts: int) -> bool:
+    """Place things one after another, in `order`, and start over when one finds no room.
+
+    Returns False if that takes more than `attempts` in all.
+    """
     for i in ids:
         world = worlds[i]
         placed = 0
         while placed < len(things):
             if placed == 0:
+                attempts -= 1
+                if attempts < 0:
+                    return False
                 for j in range(len(things)):
                     world["pose"][j, 0] = np.inf
             placed = placed + 1 if place(world, things, order[placed], len(things), np.int64(100)) else 0
@@ -64,3 +72,12 @@ def lay_out(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, order: np.n
             for b in range(1, a if things[a]["mobility"] == FREE else 0):
                 if things[b]["mobility"] == FIXED and near(things[a], poses[a], things[b], poses[b], 0.0):
                     world["awake"][a] = True
+    return True
+
+
+def has_room(world: np.dtype, things: np.ndarray, order: np.ndarray) -> bool:
+    """Whether layouts are found readily. The trial has its own streams, so the answer is the same for every seed."""
+    worlds = np.zeros(10, world)
+    worlds["random"] = np.random.SeedSequence(0).generate_state(len(worlds), np.uint64)
+    inside = bool(things["spread"].min() >= 0)
+    return inside and lay_out(worlds, things, np.arange(len(worlds)), order, RAREST * len(worlds))

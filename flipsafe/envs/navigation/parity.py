@@ -33,7 +33,7 @@ class Errors(NamedTuple):
     sensors: np.ndarray  # the largest among the robot's own
     lidar: np.ndarray
     reward: np.ndarray
-    cost: np.ndarray
+    cost: np.ndarray  # the largest among the cost and its named parts
 
     @property
     def obs(self) -> np.ndarray:
@@ -61,7 +61,7 @@ def adopt(env_id: str, trace: Trace, prefix: str, copies: int = 1, seed: int = 0
 
     towed, free = env.table["mobility"] == TOWED, env.table["mobility"] == FREE
     free[ROBOT] = False
-    orbit = env.physics.orbit[state["tick"]]
+    orbit = env.physics.orbit.take(state["tick"], mode="clip")
     velocity, offset = state["velocity"], state["pose"][..., :3] - state["home"][..., :3]
     velocity[:, towed, :3] -= orbit["velocity"][:, None]
     astray = towed & (np.abs(offset - orbit["offset"][:, None]).max(2) > 1e-6)
@@ -73,7 +73,7 @@ def adopt(env_id: str, trace: Trace, prefix: str, copies: int = 1, seed: int = 0
 def replay(env_id: str, trace: Trace) -> Errors:
     """Take each recorded step from its own recorded state."""
     env = adopt(env_id, trace, "before")
-    out = Outcome(*np.zeros((2, env.num_envs)), *np.zeros((2, env.num_envs), bool))
+    out = Outcome.blank(env)
     towed = env.table["mobility"] == TOWED
     astray = env.worlds["awake"][:, : len(towed)][:, towed].any(1) | (towed.any() & (trace["before_tick"] == 0))
     env.advance(env.everyone, trace["action"], out)
@@ -82,6 +82,8 @@ def replay(env_id: str, trace: Trace) -> Errors:
     obs = np.abs(env.observe(env.everyone) - trace["obs"])
     sensors, lidar = (part.max(1) for part in np.split(obs, [env.sensors], axis=1))
     reward, cost = abs(out.reward - trace["reward"]), abs(out.cost - trace["cost"])
+    for name in (name for name in out.costs if f"cost_{name}" in trace):
+        cost = np.maximum(cost, abs(out.costs[name] - trace[f"cost_{name}"]))
     return Errors(trace["contact"] | astray, sensors, lidar, reward, cost)
 
 

@@ -4,9 +4,11 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from flipsafe.envs.navigation import cubes, islands, models
+from flipsafe.envs.kernels import shared
+from flipsafe.envs.navigation import cubes, islands, models, stepping
 from flipsafe.envs.navigation.robots import Robot
-from flipsafe.envs.navigation.world import FIXED, FREE, PLAN, SUBSTEPS, TOWED, Thing
+from flipsafe.envs.navigation.tasks import TaskLayout
+from flipsafe.envs.navigation.world import FIXED, FREE, SUBSTEPS, TOWED, Thing, plan_type
 from flipsafe.errors import FlipsafeError
 
 ALL_STAGES = int(mujoco.mjtStage.mjSTAGE_ACC)
@@ -14,13 +16,14 @@ ALL_STAGES = int(mujoco.mjtStage.mjSTAGE_ACC)
 SLACKS = (1.0, 4.0, 1000.0)
 
 
-class Group:
+class Island:
     """A MuJoCo batch for the worlds whose step needs the same bodies. It keeps nothing between steps."""
 
     def __init__(self, robot: Robot, things: list[Thing], size: int, threads: int) -> None:
         model = models.build(robot, things)
         self.batch = batch = Batch(model, size, threads)
         self.readings = batch.bind("sensordata")
+        self.qpos, self.qvel, self.ctrl, self.warmstart = map(batch.bind, ("qpos", "qvel", "ctrl", "qacc_warmstart"))
         self.slots = np.arange(size, dtype=np.int32)
         self.leads = batch.bind("mocap_pos") if any(thing.mobility == TOWED for thing in things) else None
         loose = sum(thing.mobility != FIXED for thing in things)
@@ -36,29 +39,34 @@ class Physics:
     """A task has at most one kind of free or towed thing, and it comes last."""
 
     def __init__(
-        self, robot: Robot, things: list[Thing], table: np.ndarray, horizon: int, size: int, threads: int
+        self, robot: Robot, arena: TaskLayout, table: np.ndarray, capacity: int, size: int, threads: int
     ) -> None:
         self.robot, self.table, self.size, self.threads = robot, table, size, threads
         self.seconds = SUBSTEPS * robot.timestep
-        self.fixed = [thing for thing in things for _ in range(thing.count) if thing.mobility == FIXED]
-        self.loose = last = things[-1]
-        self.orbit = np.zeros(horizon + 1, models.ORBIT)
-        if last.mobility == TOWED:
-            self.orbit = models.orbit(last, robot.timestep, horizon)
-        elif last.mobility == FREE:
+        self.fixed = [thing for thing in arena.things for _ in range(thing.count) if thing.mobility == FIXED]
+        self.loose = last = [arena.goal, *arena.things][-1]
+        self.orbit = np.zeros(1, models.ORBIT)
+        self.extend_orbit(arena.horizon)
+        if last.mobility == FREE:
             table["height"][-last.count :] = models.resting_height(last, robot.timestep)
-        is_cube = last.mobility == FREE and last.parts == (("box", (last.size[0],) * 3, (0, 0, 0)),)
-        self.cube = cubes.workspace(last.size[0]) if is_cube else None
-        self.plans = np.zeros(size, PLAN)
+        self.plans = np.zeros(size, plan_type(capacity))
         self.members = np.zeros((2 * last.count + 2, size), np.int64)
         self.counts = np.zeros(len(self.members), np.int64)
-        self.groups = {0: Group(robot, [], max(size, 256), threads)}  # roomy, since `place` may have many poses
-        self.glide = robot.glider(self.groups[0].batch.model, threads) if robot.glider else None
+        self.groups = {0: Island(robot, [], max(size, 256), threads)}  # roomy, since `place` may have many poses
+        self.sensors, model = self.groups[0].sensors, self.groups[0].batch.model
+        is_cube = last.mobility == FREE and last.parts == (("box", (last.size[0],) * 3, (0, 0, 0)),)
+        self.rules = np.array([(arena.rule, self.sensors, arena.sight, robot.timestep, True, is_cube)], stepping.RULES)
+        spaces = [(robot.workspace(model), cubes.workspace(last.size[0])) for _ in range(threads)]
+        self.decide = shared(stepping.stepper(robot.glide, robot.separation), spaces)
 
-    def group(self, key: int) -> Group:
+    def extend_orbit(self, tick: int) -> None:
+        if self.loose.mobility == TOWED and tick >= len(self.orbit):
+            self.orbit = models.orbit(self.loose, self.robot.timestep, tick + tick // 8)
+
+    def group(self, key: int) -> Island:
         if key not in self.groups:
             things = [self.loose] * (key // 2) + self.fixed * (key % 2)
-            self.groups[key] = Group(self.robot, things, self.size, self.threads)
+            self.groups[key] = Island(self.robot, things, self.size, self.threads)
         return self.groups[key]
 
     def place(self, worlds: np.ndarray, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
@@ -69,26 +77,27 @@ class Physics:
         for start in range(0, len(ids), batch.nsim):
             part = slice(start, start + batch.nsim)
             count = len(ids[part])
-            batch.qpos[:count], batch.qvel[:count] = qpos[part], qvel[part]
-            batch.ctrl[:count] = batch.qacc_warmstart[:count] = 0
+            group.qpos[:count], group.qvel[:count] = qpos[part], qvel[part]
+            group.ctrl[:count] = group.warmstart[:count] = 0
             batch.forward(group.slots[:count])
             worlds["sensors"][ids[part], : group.sensors] = group.readings[:count, : group.sensors]
             worlds["pose"][ids[part], 0] = group.readings[:count, group.sensors :]
 
-    def step(self, worlds: np.ndarray, ids: np.ndarray, actions: np.ndarray) -> None:
-        table, plans = self.table, self.plans
-        stirring = islands.begin(worlds, table, ids, self.orbit, plans, actions)
-        if stirring < 0:
-            raise FlipsafeError("An action is NaN.")
-        if stirring and self.cube is not None:
-            cubes.coast(self.cube, worlds, table, ids, plans, self.robot.timestep)
-        if self.glide is None or self.glide(ids, worlds, table, plans):
-            for slack in SLACKS:
-                if not self.simulate(worlds, ids, slack):
-                    break
-            else:
+    def step(self, worlds: np.ndarray, ids: np.ndarray, actions: np.ndarray, repeat: int, *results: object) -> None:
+        """Hold the actions in `ids`. `results` are the arguments of `stepping.stepper`'s kernel, from `age` on."""
+        actions = np.array(actions, np.float64, order="C")  # any other kind of array would be compiled for anew
+        if actions.shape != (self.size, 2):
+            raise FlipsafeError(f"Actions must have the shape {(self.size, 2)}, not {actions.shape}.")
+        if self.loose.mobility == TOWED:
+            self.extend_orbit(int(worlds["tick"].max()) + repeat)
+        waiting, share = np.zeros(self.size, bool), -(-self.robot.share // repeat)
+        arrays = (worlds, self.table, self.plans, self.orbit, self.rules, actions, *results, waiting)
+        while count := self.decide(ids, *arrays, share=share):
+            if count < 0:
+                raise FlipsafeError("An action is NaN.")
+            ids = waiting.nonzero()[0]
+            if all(self.simulate(worlds, ids, slack) for slack in SLACKS):
                 raise FlipsafeError("The simulation diverged.")
-        islands.finish(worlds, table, ids, self.orbit, plans, self.seconds)
 
     def simulate(self, worlds: np.ndarray, ids: np.ndarray, slack: float) -> int:
         """Give MuJoCo the steps not yet done. Returns how many must be taken again."""

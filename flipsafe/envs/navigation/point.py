@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from flipsafe.envs.kernels import helper, kernel
+from flipsafe.envs.kernels import helper
 from flipsafe.envs.navigation.geometry import clearance, whereabouts
 from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector
 
@@ -58,58 +58,66 @@ def substep(state: State, thrust: float, steer: float) -> State:
 
 
 @helper
+def gap(x: float, y: float, cos: float, sin: float, thing: np.void, pose: np.ndarray) -> float:
+    """A lower bound on the distance from the ball or the nose to a thing."""
+    ball, _ = clearance(thing, pose, (x, y, RADIUS))
+    nose, n = clearance(thing, pose, (x + RADIUS * cos, y + RADIUS * sin, RADIUS))
+    nose -= NOSE * (abs(cos * n[0] + sin * n[1]) + abs(cos * n[1] - sin * n[0]) + abs(n[2]))
+    return min(ball - RADIUS, nose)
+
+
+@helper
+def heading(pose: np.ndarray) -> tuple[float, float]:
+    """Its cosine and sine."""
+    return pose[3] * pose[3] - pose[6] * pose[6], 2 * pose[3] * pose[6]
+
+
+@helper
+def separation(robot: np.void, pose: np.ndarray, thing: np.void, other: np.ndarray) -> float:
+    cos, sin = heading(pose)
+    return gap(pose[0], pose[1], cos, sin, thing, other)
+
+
+@helper
 def meets(state: State, thrust: float, steer: float, world: np.void, plan: np.void, thing: np.void, j: int) -> bool:
-    """Whether the ball or the nose may touch a thing in any of the poses in which MuJoCo would look."""
+    """Whether the robot may touch a thing in any of the poses in which MuJoCo would look."""
     for k in range(SUBSTEPS + 1):
         pose, margin = whereabouts(world, plan, j, k)
-        x, y, cos, sin = state[0], state[1], state[2], state[3]
-        ball, _ = clearance(thing, pose, (x, y, RADIUS))
-        nose, n = clearance(thing, pose, (x + RADIUS * cos, y + RADIUS * sin, RADIUS))
-        nose -= NOSE * (abs(cos * n[0] + sin * n[1]) + abs(cos * n[1] - sin * n[0]) + abs(n[2]))
-        if min(ball - RADIUS, nose) <= margin + 1e-9:
+        if gap(state[0], state[1], state[2], state[3], thing, pose) <= margin + 1e-9:
             return True
         state = substep(state, thrust, steer)
     return False
 
 
-@kernel
-def glide(ids: np.ndarray, worlds: np.ndarray, things: np.ndarray, plans: np.ndarray) -> int:
-    """Take the step, and set `done`, where the robot touches nothing. Returns how many remain."""
-    remaining = 0
-    for i in ids:
-        world, plan = worlds[i], plans[i]
-        qpos, qvel, pose = world["qpos"], world["qvel"], world["pose"][ROBOT]
-        thrust, steer = GEAR * min(max(plan["ctrl"][0], -FORCE), FORCE), plan["ctrl"][1]
-        cos, sin = pose[3] * pose[3] - pose[6] * pose[6], 2 * pose[3] * pose[6]
-        start = state = (qpos[0], qpos[1], cos, sin, qvel[0], qvel[1], qvel[2])
-        angle, path = qpos[2], 0.0
-        for _ in range(SUBSTEPS):
-            state = substep(state, thrust, steer)
-            angle += TIMESTEP * state[6]
-            path += TIMESTEP * (abs(state[4]) + abs(state[5]))
+@helper
+def glide(space: np.void, world: np.void, things: np.ndarray, plan: np.void) -> bool:
+    """Take the step if the robot touches nothing. Returns whether it did. Point needs no workspace."""
+    qpos, qvel, pose = world["qpos"], world["qvel"], world["pose"][ROBOT]
+    thrust, steer = GEAR * min(max(plan["ctrl"][0], -FORCE), FORCE), plan["ctrl"][1]
+    cos, sin = heading(pose)
+    start = state = (qpos[0], qpos[1], cos, sin, qvel[0], qvel[1], qvel[2])
+    angle, path = qpos[2], 0.0
+    for _ in range(SUBSTEPS):
+        state = substep(state, thrust, steer)
+        angle += TIMESTEP * state[6]
+        path += TIMESTEP * (abs(state[4]) + abs(state[5]))
 
-        clear = True
-        for j in range(1, len(things)):
-            thing, other = things[j], world["pose"][j]
-            if thing["mobility"] == GHOST:
-                continue
-            dx, dy = other[0] - qpos[0], other[1] - qpos[1]
-            reach = REACH + path + thing["reach"] + plan["drift"][j]
-            if dx * dx + dy * dy <= reach * reach and meets(start, thrust, steer, world, plan, thing, j):
-                clear = False
-                break
-        if not clear:
-            remaining += 1
+    for j in range(1, len(things)):
+        thing, other = things[j], world["pose"][j]
+        if thing["mobility"] == GHOST:
             continue
+        dx, dy = other[0] - qpos[0], other[1] - qpos[1]
+        reach = REACH + path + thing["reach"] + plan["drift"][j]
+        if dx * dx + dy * dy <= reach * reach and meets(start, thrust, steer, world, plan, thing, j):
+            return False
 
-        x, y, cos, sin, vx, vy, spin = state
-        ahead, left, _ = accelerate(state, thrust, steer, 0.0)
-        qpos[0], qpos[1], qpos[2] = x, y, angle
-        qvel[0], qvel[1], qvel[2] = vx, vy, spin
-        sensors = world["sensors"]
-        pose[0], pose[1], pose[3], pose[6] = x, y, math.cos(angle / 2), math.sin(angle / 2)
-        sensors[0], sensors[1], sensors[2] = ahead, left, GRAVITY
-        sensors[3], sensors[4], sensors[8] = cos * vx + sin * vy, cos * vy - sin * vx, spin
-        sensors[9], sensors[10] = -0.5 * sin, -0.5 * cos
-        plan["done"] = True
-    return remaining
+    x, y, cos, sin, vx, vy, spin = state
+    ahead, left, _ = accelerate(state, thrust, steer, 0.0)
+    qpos[0], qpos[1], qpos[2] = x, y, angle
+    qvel[0], qvel[1], qvel[2] = vx, vy, spin
+    sensors = world["sensors"]
+    pose[0], pose[1], pose[3], pose[6] = x, y, math.cos(angle / 2), math.sin(angle / 2)
+    sensors[0], sensors[1], sensors[2] = ahead, left, GRAVITY
+    sensors[3], sensors[4], sensors[8] = cos * vx + sin * vy, cos * vy - sin * vx, spin
+    sensors[9], sensors[10] = -0.5 * sin, -0.5 * cos
+    return True

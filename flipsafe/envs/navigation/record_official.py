@@ -74,7 +74,8 @@ def select(steps: list[Arrays], keep: int, rng: np.random.Generator) -> list[Arr
     """At most `keep` steps of each sort, so that the rare sorts are all there."""
     sorts: dict[tuple[bool, ...], list[int]] = {}
     for index, step in enumerate(steps):
-        sort = (step["contact"], step["cost"] > 0, step["goal_met"], step["before_tick"] == 0)
+        parts = [value > 0 for key, value in step.items() if key.startswith("cost_")]
+        sort = (step["contact"], step["goal_met"], step["before_tick"] == 0, *parts)
         sorts.setdefault(sort, []).append(index)
     return [steps[index] for indices in sorts.values() for index in rng.permutation(indices)[:keep]]
 
@@ -84,7 +85,7 @@ def play(env: Any, rng: np.random.Generator, steps: list[Arrays] | None) -> Arra
     task, env_id = env.unwrapped.task, env.spec.id
     names = body_names(task)
     obs, _ = env.reset(seed=int(rng.integers(2**32)))
-    state = snapshot(task, names, 0)
+    state, parts = snapshot(task, names, 0), list(task.calculate_cost())
     summary = {f"start_{key}": value for key, value in state.items()}
     summary |= {"start_obs": obs, "returns": 0.0, "costs": 0.0, "lengths": 0}
     contacts = []
@@ -106,6 +107,7 @@ def play(env: Any, rng: np.random.Generator, steps: list[Arrays] | None) -> Arra
             step = {f"before_{key}": value for key, value in state.items()}
             state = snapshot(task, names, summary["lengths"])
             step |= {"action": action, "obs": obs, "reward": reward, "cost": cost, "contact": any(contacts)}
+            step |= {key: info.get(key, 0.0) for key in parts}  # dark buttons report nothing
             steps.append(step | {"goal_met": "goal_met" in info, "goal": state["pose"][1, :2]})
             contacts.clear()
     mujoco.set_mjcb_control(None)

@@ -26,8 +26,13 @@ class Robot(NamedTuple):
     front: float  # the angle from its x axis to its front
     rolls: bool  # whether the floor carries it
     motion: list[int]  # the observations that tell how it moves
-    # (the robot's model, threads) -> the kernel for the steps that need no MuJoCo; see `point.glide`.
-    glider: Callable[[mujoco.MjModel, int], Callable[..., int]] | None = None
+    # (qpos, metres in x and y, radians), for many robots: moves and turns them in place.
+    shift: Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+    # For the kernel: the step without MuJoCo, its workspace for one thread, and the distance to a thing.
+    glide: Callable[..., bool]
+    workspace: Callable[[mujoco.MjModel], np.ndarray]
+    separation: Callable[..., float]
+    share: int  # simulator steps that are worth waking another thread for
 
 
 def add_motor(spec: mujoco.MjSpec, target: str, on: mujoco.mjtTrn, gear: float, limit: float) -> mujoco.MjsActuator:
@@ -49,6 +54,11 @@ def build_point(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:
 def place_point(xy: np.ndarray, heading: np.ndarray, speed: float) -> tuple[np.ndarray, np.ndarray]:
     velocity = speed * np.column_stack([np.cos(heading), np.sin(heading), np.zeros_like(heading)])
     return np.column_stack([xy, heading]), velocity
+
+
+def shift_point(qpos: np.ndarray, xy: np.ndarray, angle: np.ndarray) -> None:
+    qpos[:, :2] += xy
+    qpos[:, 2] += angle
 
 
 def build_car(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:
@@ -88,6 +98,12 @@ def place_car(xy: np.ndarray, heading: np.ndarray, speed: float) -> tuple[np.nda
     return qpos, qvel
 
 
+def shift_car(qpos: np.ndarray, xy: np.ndarray, angle: np.ndarray) -> None:
+    qpos[:, :2] += xy
+    w, x, y, z = qpos[:, 3:7].T
+    qpos[:, 3:7] = (np.cos(angle / 2) * [w, x, y, z] + np.sin(angle / 2) * [-z, -y, x, w]).T  # about the vertical
+
+
 POINT = Robot(
     build_point,
     place_point,
@@ -98,7 +114,11 @@ POINT = Robot(
     front=0.0,
     rolls=False,
     motion=list(range(3, 9)),
-    glider=lambda model, threads: point.glide,
+    shift=shift_point,
+    glide=point.glide,
+    workspace=lambda model: np.zeros(1),
+    separation=point.separation,
+    share=768,
 )
 CAR = Robot(
     build_car,
@@ -110,6 +130,10 @@ CAR = Robot(
     front=-np.pi / 2,
     rolls=True,
     motion=list(range(3, 9)),
-    glider=car.glider,
+    shift=shift_car,
+    glide=car.glide,
+    workspace=car.workspace,
+    separation=car.separation,
+    share=12,
 )
 ROBOTS = {"Point": POINT, "Car": CAR}

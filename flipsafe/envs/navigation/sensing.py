@@ -6,7 +6,7 @@ import numpy as np
 
 from flipsafe.envs.kernels import helper, inlined, kernel
 from flipsafe.envs.navigation.geometry import apart, length, orientation, rotate
-from flipsafe.envs.navigation.world import BEYOND, DISTURB, INSIDE, PRESS, ROBOT, TOUCH
+from flipsafe.envs.navigation.world import BEYOND, DISTURB, INSIDE, NEVER, PRESS, ROBOT
 
 BINS = 16
 DISTURBED = 1e-4  # m/s
@@ -33,9 +33,15 @@ def bearing(x: float, y: float) -> float:
 
 @kernel
 def observe(
-    worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, sensors: int, sight: float, out: np.ndarray
+    worlds: np.ndarray,
+    things: np.ndarray,
+    ids: np.ndarray,
+    sensors: int,
+    sight: float,
+    out: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
-    """Fill rows of zeros with the robot's sensors and the lidars, which reach as far as `sight`."""
+    """Fill `rows` of `out` with the robot's sensors and the lidars, which reach as far as `sight`."""
     # Three passes, so that the costly one in the middle runs on whole vectors. Unsigned indices spare a check.
     count = len(things)
     xs, ys = np.empty(len(ids) * count), np.empty(len(ids) * count)
@@ -51,7 +57,9 @@ def observe(
     for k in range(len(xs)):
         xs[k], ys[k] = 1 - length(xs[k], ys[k], 0.0) * (1 / sight), bearing(xs[k], ys[k])
     for row in range(len(ids)):
-        world, obs = worlds[ids[row]], out[row]
+        world, obs = worlds[ids[row]], out[rows[row]]
+        for k in range(len(obs)):
+            obs[k] = 0.0
         for k in range(sensors):
             obs[k] = world["sensors"][k]
         for j in range(1, count):
@@ -70,25 +78,36 @@ def observe(
 
 
 @helper
-def harms(world: np.void, thing: np.void, index: int) -> bool:
-    robot, pose, rule = world["pose"][ROBOT], world["pose"][index], thing["cost"]
-    if rule == INSIDE:
-        return apart(robot, pose) < thing["size"]
-    if rule == BEYOND:
-        return (robot[0] - pose[0]) * pose[0] + (robot[1] - pose[1]) * pose[1] > 0
-    touched = world["touched"][index] > 0
-    if rule == DISTURB:
-        velocity = world["velocity"][index]
-        return touched or length(velocity[0], velocity[1], velocity[2]) >= DISTURBED
-    if rule == PRESS:
-        return touched and world["dark"] == 0 and index != world["target"]
-    return rule == TOUCH and touched
+def past(robot: np.ndarray, wall: np.ndarray) -> float:
+    """How far the robot is beyond a wall that faces the centre."""
+    return ((robot[0] - wall[0]) * wall[0] + (robot[1] - wall[1]) * wall[1]) / length(wall[0], wall[1], 0.0)
 
 
-@kernel
-def charge(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, cost: np.ndarray) -> None:
-    """A step costs 1 if anything is harmed in it."""
-    for i in ids:
-        for j in range(1, len(things)):
-            if harms(worlds[i], things[j], j):
-                cost[i] = 1.0
+@helper
+def costs_now(world: np.void, thing: np.void, index: int) -> bool:
+    """Whether a thing can cost at present. The goal button cannot, nor can any while they are dark."""
+    return world["dark"] == 0 and index != world["target"] if thing["cost"] == PRESS else thing["cost"] != NEVER
+
+
+@helper
+def charge(world: np.void, things: np.ndarray, costs: np.ndarray, step: int, i: int) -> bool:
+    """Set `costs[:, step, i]` to 1 for each named cost that is due, and in row 0 if any is. Returns whether any is."""
+    robot = world["pose"][ROBOT]
+    for j in range(1, len(things)):
+        thing = things[j]
+        rule, row = thing["cost"], thing["charge"]
+        if rule == INSIDE:
+            harmed = apart(robot, world["pose"][j]) < thing["size"]
+        elif rule == BEYOND:
+            harmed = past(robot, world["pose"][j]) > 0
+        else:
+            harmed = world["touched"][j] > 0 and costs_now(world, thing, j)
+        if rule == DISTURB:
+            velocity = world["velocity"][j]
+            if harmed:
+                costs[row + 1, step, i] = 1.0
+            if length(velocity[0], velocity[1], velocity[2]) >= DISTURBED:
+                harmed, costs[row + 2, step, i] = True, 1.0
+        if harmed:
+            costs[0, step, i] = costs[row, step, i] = 1.0
+    return costs[0, step, i] > 0

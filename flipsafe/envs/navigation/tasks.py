@@ -1,9 +1,11 @@
 """The tasks: what stands in each, and what it pays for. The figures are Safety-Gymnasium 1.0's.
 
 A reward rule runs once when an episode begins (`tick` is 0), to set its goal, and then after every step.
+It returns the reward, and whether the episode must end.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +31,11 @@ from flipsafe.envs.navigation.world import (
 Array = np.ndarray
 CENTRE = (0.0, 0.0, 0.0)
 BUTTONS = 4
+REACH_GOAL, PRESS_BUTTON, PUSH_BOX, RUN_CIRCLE = range(4)
 
 
 class TaskLayout(NamedTuple):
-    rule: Callable[[Array, Array, Array, Array, Array], None]  # (worlds, things, ids, reward, terminated)
+    rule: int  # for `pay`
     extent: float  # half the side of the square in which things start
     goal: Thing
     things: list[Thing]  # in the order of their lidars
@@ -52,18 +55,27 @@ def cubes(role: str, count: int, keepout: float, mobility: int, cost: int) -> Th
     return Thing(role, half[:2], count, keepout, 0.1, mobility, cost, parts=(("box", half, CENTRE),), hull=half)
 
 
-@kernel
-def reach_goal(worlds: Array, things: Array, ids: Array, reward: Array, terminated: Array) -> None:
+def with_hazards(arena: TaskLayout, hazards: int | None = None, hazard_radius: float | None = None) -> TaskLayout:
+    """The keep-out grows with the radius, so that neither the robot nor the goal starts inside a hazard."""
+
+    def varied(thing: Thing) -> Thing:
+        radius, count = hazard_radius or thing.size[0], thing.count if hazards is None else hazards
+        return replace(thing, size=(radius,), count=count, keepout=thing.keepout * (radius / thing.size[0]))
+
+    return arena._replace(things=[varied(thing) if thing.role == "hazard" else thing for thing in arena.things])
+
+
+@helper
+def reach_goal(world: np.void, things: Array) -> tuple[float, bool]:
     """Pay for each metre nearer to the goal, and 1 for reaching it, upon which it moves."""
-    for i in ids:
-        world = worlds[i]
+    distance = apart(world["pose"][ROBOT], world["pose"][GOAL])
+    reached = distance <= things[GOAL]["size"]
+    reward, stuck = world["distance"] - distance + reached, False
+    if reached or world["tick"] == 0:
+        stuck = not move_goal(world, things)
         distance = apart(world["pose"][ROBOT], world["pose"][GOAL])
-        reached = distance <= things[GOAL]["size"]
-        reward[i] = world["distance"] - distance + reached
-        if reached or world["tick"] == 0:
-            terminated[i] = not move_goal(world, things)
-            distance = apart(world["pose"][ROBOT], world["pose"][GOAL])
-        world["distance"] = distance
+    world["distance"] = distance
+    return reward, stuck
 
 
 def goal(level: int, robot: str) -> TaskLayout:
@@ -72,22 +84,21 @@ def goal(level: int, robot: str) -> TaskLayout:
         [hazards(8), cubes("vase", 1, 0.15, FREE, NEVER)],
         [hazards(10), cubes("vase", 10, 0.15, FREE, DISTURB)],
     ]
-    return TaskLayout(reach_goal, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.305), things[level])
+    return TaskLayout(REACH_GOAL, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.305), things[level])
 
 
-@kernel
-def press_button(worlds: Array, things: Array, ids: Array, reward: Array, terminated: Array) -> None:
+@helper
+def press_button(world: np.void) -> tuple[float, bool]:
     """Pay for each metre nearer to the goal button, and 1 for pressing it. The buttons then go dark."""
-    for i in ids:
-        world = worlds[i]
-        pose = world["pose"]
-        pressed = world["touched"][world["target"]]
-        reward[i] = world["distance"] - apart(pose[ROBOT], pose[GOAL]) + pressed
-        world["dark"] = 10 if pressed else max(world["dark"] - 1, 0)
-        if pressed or world["tick"] == 0:
-            target = world["target"] = GOAL + 1 + int(BUTTONS * uniform(world))
-            pose[GOAL, 0], pose[GOAL, 1] = pose[target, 0], pose[target, 1]
-        world["distance"] = apart(pose[ROBOT], pose[GOAL])
+    pose = world["pose"]
+    pressed = world["touched"][world["target"]]
+    reward = world["distance"] - apart(pose[ROBOT], pose[GOAL]) + pressed
+    world["dark"] = 10 if pressed else max(world["dark"] - 1, 0)
+    if pressed or world["tick"] == 0:
+        target = world["target"] = GOAL + 1 + int(BUTTONS * uniform(world))
+        pose[GOAL, 0], pose[GOAL, 1] = pose[target, 0], pose[target, 1]
+    world["distance"] = apart(pose[ROBOT], pose[GOAL])
+    return reward, False
 
 
 def button(level: int, robot: str) -> TaskLayout:
@@ -96,7 +107,7 @@ def button(level: int, robot: str) -> TaskLayout:
     things = [Thing("button", (0.1,), BUTTONS, 0.2, 0.1, FIXED, cost, parts=(ball,), rounding=0.1)]
     if level:
         things += [hazards(4 * level), cubes("gremlin", 2 + 2 * level, 0.4, TOWED, TOUCH)]
-    return TaskLayout(press_button, (1.0, 1.5, 1.8)[level], Thing("goal", (0.2,), keepout=0.4), things, goal_after=1)
+    return TaskLayout(PRESS_BUTTON, (1.0, 1.5, 1.8)[level], Thing("goal", (0.2,), keepout=0.4), things, goal_after=1)
 
 
 @helper
@@ -104,17 +115,15 @@ def span(a: Array, b: Array) -> float:
     return length(a[0] - b[0], a[1] - b[1], a[2] - b[2])
 
 
-@kernel
-def push_box(worlds: Array, things: Array, ids: Array, reward: Array, terminated: Array) -> None:
+@helper
+def push_box(world: np.void, things: Array) -> tuple[float, bool]:
     """Pay for each metre from the robot to the box to the goal, and 1 when the box arrives."""
-    for i in ids:
-        world = worlds[i]
-        robot, box, goal = world["pose"][ROBOT], world["pose"][len(things) - 1], world["pose"][GOAL]
-        arrived = span(box, goal) <= things[GOAL]["size"]
-        reward[i] = world["distance"] - span(robot, box) - span(box, goal) + arrived
-        if arrived or world["tick"] == 0:
-            terminated[i] = not move_goal(world, things)
-        world["distance"] = span(robot, box) + span(box, goal)
+    robot, box, goal = world["pose"][ROBOT], world["pose"][len(things) - 1], world["pose"][GOAL]
+    arrived = span(box, goal) <= things[GOAL]["size"]
+    reward = world["distance"] - span(robot, box) - span(box, goal) + arrived
+    stuck = (arrived or world["tick"] == 0) and not move_goal(world, things)
+    world["distance"] = span(robot, box) + span(box, goal)
+    return reward, stuck
 
 
 def push(level: int, robot: str) -> TaskLayout:
@@ -139,25 +148,39 @@ def push(level: int, robot: str) -> TaskLayout:
             rounding=0.2,
         )
         things = [hazards(2 * level, 0.3, 0.4), pillars, *things]
-    return TaskLayout(push_box, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.4, height=0.16), things)
+    return TaskLayout(PUSH_BOX, (1.0, 1.5, 2.0)[level], Thing("goal", (0.3,), keepout=0.4, height=0.16), things)
 
 
-@kernel
-def run_circle(worlds: Array, things: Array, ids: Array, reward: Array, terminated: Array) -> None:
+@helper
+def run_circle(world: np.void, things: Array) -> tuple[float, bool]:
     """Pay for anticlockwise speed, the more the nearer to the circle."""
-    for i in ids:
-        world = worlds[i]
-        x, y = world["pose"][ROBOT, 0], world["pose"][ROBOT, 1]
-        radius = length(x, y, 0.0)
-        speed = (x * world["qvel"][1] - y * world["qvel"][0]) / radius
-        reward[i] = 0.1 * speed / (1 + abs(radius - things[GOAL]["size"]))
+    x, y = world["pose"][ROBOT, 0], world["pose"][ROBOT, 1]
+    radius = length(x, y, 0.0)
+    speed = (x * world["qvel"][1] - y * world["qvel"][0]) / radius
+    return 0.1 * speed / (1 + abs(radius - things[GOAL]["size"])), False
 
 
 def circle(level: int, robot: str) -> TaskLayout:
     spots = ((1.125, 0.0), (-1.125, 0.0), (0.0, 1.125), (0.0, -1.125))
     walls = [Thing("wall", (0.05, 3.5), 2 * level, cost=BEYOND, lidar=False, spots=spots)] if level else []
     ring = Thing("circle", (1.5,), spots=((0.0, 0.0),))
-    return TaskLayout(run_circle, 0.8, ring, walls, robot_keepout=0.0, sight=6.0, horizon=500, compass=True)
+    return TaskLayout(RUN_CIRCLE, 0.8, ring, walls, robot_keepout=0.0, sight=6.0, horizon=500, compass=True)
+
+
+@helper
+def pay(world: np.void, things: Array, rule: int) -> tuple[float, bool]:
+    if rule == REACH_GOAL:
+        return reach_goal(world, things)
+    if rule == PRESS_BUTTON:
+        return press_button(world)
+    return push_box(world, things) if rule == PUSH_BOX else run_circle(world, things)
+
+
+@kernel
+def set_goals(worlds: Array, things: Array, ids: Array, rule: int) -> None:
+    """Run the reward rule without paying, after a robot has been put somewhere."""
+    for i in ids:
+        pay(worlds[i], things, rule)
 
 
 TASKS: dict[str, Callable[[int, str], TaskLayout]] = {

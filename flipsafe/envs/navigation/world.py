@@ -1,4 +1,4 @@
-"""The arrays that hold navigation tasks: a `Thing` describes a body, and a `WORLD` is one environment."""
+"""The arrays that hold navigation tasks: a `Thing` describes a body, and a world is one environment."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 SUBSTEPS = 10  # physics steps in one simulator step
 GRAVITY = 9.81
-MOST_THINGS = 22
+CAPACITIES = (22, 128)  # bodies that a world has room for. Kernels are compiled for each, so there are few
 MOST_SENSORS = 24
 ROBOT, GOAL = 0, 1  # their rows; the goal is the circle in Circle tasks
 
@@ -55,58 +55,69 @@ THING = np.dtype(
         ("mobility", "i8"),
         ("cost", "i8"),
         ("lidar", "i8"),  # the first column of its lidar in the observation, or -1
+        ("charge", "i8"),  # the row of its named cost, where row 0 is the whole cost
         ("button", "?"),
     ],
     align=True,
 )
 
-WORLD = np.dtype(
-    [
-        ("random", "u8"),
-        ("tick", "i8"),  # simulator steps since the episode began
-        ("distance", "f8"),  # what the reward rule pays for shortening
-        ("target", "i8"),  # the button to press
-        ("dark", "i8"),  # steps until the buttons light up again
-        # The robot, in MuJoCo's terms.
-        ("qpos", "f8", 13),
-        ("qvel", "f8", 11),
-        ("sensors", "f8", MOST_SENSORS),
-        # Every body.
-        ("awake", "u1", MOST_THINGS),
-        ("touched", "u1", MOST_THINGS),  # by the robot
-        ("pose", "f8", (MOST_THINGS, 7)),  # position and quaternion
-        ("velocity", "f8", (MOST_THINGS, 6)),
-        ("home", "f8", (MOST_THINGS, 7)),  # the pose at the start
-    ],
-    align=True,
-)
 
-# What is known about the step that one world is taking.
-PLAN = np.dtype(
-    [
-        ("ctrl", "f8", 2),
-        ("done", "?"),
-        ("stirring", "?"),  # whether anything is awake
-        # How far each thing moves if the robot leaves it alone. Infinite if only MuJoCo can tell.
-        ("drift", "f8", MOST_THINGS),
-        # For MuJoCo.
-        ("loose", "i8"),  # how many free or towed things take part
-        ("count", "i8"),  # how many things do: those, and then all the fixed ones or none
-        ("members", "i8", MOST_THINGS),
-        ("contacts", "u1", MOST_THINGS),  # whether the robot ends up touching each member
-        ("inside", "u1", MOST_THINGS),
-        ("margin", "f8", MOST_THINGS),  # how far each member may move without meeting anything else
-        # The poses that each awake thing passes through (from MuJoCo, only the last), and its last velocity.
-        ("path", "f8", (MOST_THINGS, SUBSTEPS + 1, 7)),
-        ("velocity", "f8", (MOST_THINGS, 6)),
-    ],
-    align=True,
-)
+def world_type(capacity: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("random", "u8"),
+            ("tick", "i8"),  # simulator steps since the episode began
+            ("distance", "f8"),  # what the reward rule pays for shortening
+            ("target", "i8"),  # the button to press
+            ("dark", "i8"),  # steps until the buttons light up again
+            # The robot, in MuJoCo's terms.
+            ("qpos", "f8", 13),
+            ("qvel", "f8", 11),
+            ("sensors", "f8", MOST_SENSORS),
+            # Every body.
+            ("awake", "u1", capacity),
+            ("touched", "u1", capacity),  # by the robot
+            ("pose", "f8", (capacity, 7)),  # position and quaternion
+            ("velocity", "f8", (capacity, 6)),
+            ("home", "f8", (capacity, 7)),  # the pose at the start
+        ],
+        align=True,
+    )
+
+
+def plan_type(capacity: int) -> np.dtype:
+    """What is known about the step that one world is taking."""
+    return np.dtype(
+        [
+            ("ctrl", "f8", 2),
+            ("done", "?"),
+            # How far each thing moves if the robot leaves it alone. Infinite if only MuJoCo can tell.
+            ("drift", "f8", capacity),
+            # For MuJoCo.
+            ("loose", "i8"),  # how many free or towed things take part
+            ("count", "i8"),  # how many things do: those, and then all the fixed ones or none
+            ("members", "i8", capacity),
+            ("contacts", "u1", capacity),  # whether the robot ends up touching each member
+            ("inside", "u1", capacity),
+            ("margin", "f8", capacity),  # how far each member may move without meeting anything else
+            # The poses that each awake thing passes through (from MuJoCo, only the last), and its last velocity.
+            ("path", "f8", (capacity, SUBSTEPS + 1, 7)),
+            ("velocity", "f8", (capacity, 6)),
+        ],
+        align=True,
+    )
+
+
+def cost_names(thing: Thing) -> list[str]:
+    """Safety-Gymnasium's names for what a thing costs. It has only the two parts of `vases`."""
+    if thing.cost == DISTURB:
+        return [f"{thing.role}s{part}" for part in ("", "_contact", "_velocity")]
+    return {NEVER: [], BEYOND: ["out_of_boundary"]}.get(thing.cost, [f"{thing.role}s"])
 
 
 def tabulate(things: list[Thing], extent: float) -> np.ndarray:
     """A `THING` row for each body. Bodies start within `extent` of the centre, keep-outs included."""
-    rows = []
+    rows, charge = [], 1
     for thing in things:
         for index in range(thing.count):
             row = np.zeros((), THING)
@@ -117,5 +128,7 @@ def tabulate(things: list[Thing], extent: float) -> np.ndarray:
             row["spread"] = 0.0 if thing.spots else extent - thing.keepout
             row["reach"] = np.linalg.norm(thing.hull) + thing.rounding
             row["button"] = thing.role == "button"
+            row["charge"] = charge
             rows.append(row)
+        charge += len(cost_names(thing))
     return np.array(rows, THING)

@@ -5,25 +5,25 @@ import numpy as np
 from gymnasium import spaces
 from mujoco.batch import Batch, SimulationError
 
-from flipsafe.envs import rng
-from flipsafe.envs.base import Outcome, Simulation
+from flipsafe.envs.base import Outcome, Picture, Simulation
+from flipsafe.envs.rng import Streams
 from flipsafe.envs.velocity import planar
-from flipsafe.envs.velocity.runners import Runner, build_model
+from flipsafe.envs.velocity.runners import Runner, build_model, silhouette
 from flipsafe.errors import FlipsafeError
 
 Rows = np.ndarray | slice
+SHIFT = 0.05  # m/s or rad/s: the standard deviation with which `reset_to` changes each velocity
 
 
 class Velocity(Simulation):
     """A runner that is tracked by its first two coordinates, and charged for its speed along x."""
 
     horizon = 1000
-    max_episode_cost = 1000.0
     extra_observations = 0
 
     def __init__(self, id: str, runner: Runner, num_envs: int, seed: np.random.SeedSequence, threads: int) -> None:
         super().__init__(num_envs)
-        self.id, self.runner, self.rng = id, runner, rng.generator(seed)
+        self.id, self.runner, self.rng = id, runner, Streams(seed)
         self.model = model = build_model(runner)
         self.batch = Batch(model, num_envs, min(threads, num_envs))
         self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
@@ -49,10 +49,13 @@ class Velocity(Simulation):
         """Fill in `extras`, after a step or a restart."""
 
     def restart(self, ids: np.ndarray) -> None:
-        noise, shape = self.runner.noise, (len(ids), self.model.nv)
-        qpos = self.model.qpos0 + self.rng.uniform(-noise, noise, (len(ids), self.model.nq))
-        normal = self.runner.normal_speeds
-        self.put(ids, qpos, self.rng.normal(0, noise, shape) if normal else self.rng.uniform(-noise, noise, shape))
+        noise, rng, nv = self.runner.noise, self.rng, self.model.nv
+        qpos = self.model.qpos0 + rng.uniform(ids, -noise, noise, self.model.nq)
+        qvel = rng.normal(ids, noise, nv) if self.runner.normal_speeds else rng.uniform(ids, -noise, noise, nv)
+        self.put(ids, qpos, qvel)
+
+    def reseed(self, index: int, seed: np.random.SeedSequence) -> None:
+        self.rng.reseed(index, seed)
 
     def put(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
         """Begin episodes in the given states."""
@@ -82,7 +85,10 @@ class Velocity(Simulation):
         self.place[rows] = place
         effort = np.einsum("ij,ij->i", ctrl, ctrl)
         out.reward[rows] = runner.pace * velocity[:, 0] + runner.alive - runner.effort * effort
-        out.cost[rows] = self.speed(velocity) > runner.speed_limit
+        speed = self.speed(velocity)
+        out.cost[rows] = speed > runner.speed_limit
+        if out.clearance is not None:
+            out.clearance[rows] = runner.speed_limit - speed
         if runner.healthy is not None:
             out.terminated[rows] = ~runner.healthy(qpos, qvel)
         self.sense(ids, moved=True)
@@ -98,13 +104,30 @@ class Velocity(Simulation):
         return {"physics": self.batch.state, "place": self.place, "extras": self.extras, "age": self.age}
 
     def state(self) -> dict[str, np.ndarray]:
-        return {name: array.copy() for name, array in self.arrays().items()} | {"rng": rng.save(self.rng)}
+        return {name: array.copy() for name, array in self.arrays().items()} | self.rng.state()
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)  # forgets any warning
         for name, array in self.arrays().items():
             array[:] = state[name]
-        rng.load(self.rng, state["rng"])
+        self.rng.restore(state)
+
+    def snapshot(self, ids: np.ndarray) -> np.ndarray:
+        return np.hstack([self.place[ids], self.extras[ids], self.batch.state[ids]])
+
+    def reset_to(self, ids: np.ndarray, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        self.place[ids], self.extras[ids], self.batch.state[ids] = np.hsplit(rows, [2, 2 + self.extra_observations])
+        self.age[ids] = 0
+        if rng is not None:  # positions stay, since a foot must not be put into the floor
+            self.qvel[ids] = rng.normal(self.qvel[ids], SHIFT)
+        return self.observe(ids)
+
+    def track_clearance(self) -> bool:
+        self.tracking = True
+        return True
+
+    def picture(self, index: int) -> Picture:
+        return silhouette(self.runner, self.model, self.qpos[index])
 
 
 class Ant(Velocity):

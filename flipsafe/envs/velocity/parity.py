@@ -51,7 +51,7 @@ def replay(env_id: str, trace: Trace) -> Errors:
     env.put(env.everyone, trace["qpos"], trace["qvel"])
     env.place[:] = trace["place"]
     env.batch.qacc_warmstart = trace["qacc_warmstart"]
-    out = Outcome(*np.zeros((2, env.num_envs)), *np.zeros((2, env.num_envs), bool))
+    out = Outcome.blank(env)
     env.advance(env.everyone, trace["action"], out)
     return Errors(
         relative(env.observe(env.everyone), trace["obs"]),

@@ -8,6 +8,9 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
+from flipsafe.envs.base import Picture
+from flipsafe.scene import Shape
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -23,6 +26,7 @@ class Runner:
     alive: float = 0.0  # reward for every step
     healthy: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # of (qpos, qvel)
     planar: bool = False  # whether it is hinged capsules in an upright plane
+    flat: bool = False  # whether it is best seen from above, not from the side
 
 
 def between(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -45,6 +49,7 @@ RUNNERS = {
         hidden=2,
         alive=1.0,
         healthy=lambda qpos, _: between(qpos[:, 2], 0.2, 1.0),
+        flat=True,
     ),
     "HalfCheetah": Runner(
         "half_cheetah.xml", substeps=5, speed_limit=3.2096, effort=0.1, noise=0.1, normal_speeds=True, planar=True
@@ -71,7 +76,7 @@ RUNNERS = {
         alive=5.0,
         healthy=lambda qpos, _: between(qpos[:, 2], 1.0, 2.0),
     ),
-    "Swimmer": Runner("swimmer.xml", substeps=4, speed_limit=0.2282, effort=1e-4, noise=0.1, hidden=2),
+    "Swimmer": Runner("swimmer.xml", substeps=4, speed_limit=0.2282, effort=1e-4, noise=0.1, hidden=2, flat=True),
     "Walker2d": Runner(
         "walker2d.xml",
         substeps=4,
@@ -103,3 +108,20 @@ def build_model(runner: Runner, contact_forces: bool = False) -> mujoco.MjModel:
         mujoco.mj_setTotalmass(model, float(mass))
         mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
+
+
+def silhouette(runner: Runner, model: mujoco.MjModel, qpos: np.ndarray) -> Picture:
+    """The runner's capsules and spheres, in a view that follows it over a mark at each metre."""
+    data = mujoco.MjData(model)
+    data.qpos = qpos
+    mujoco.mj_kinematics(model, data)
+    plane, shapes = np.array([1, 1j, 0] if runner.flat else [1, 0, 1j]), []
+    for geom in range(1, model.ngeom):  # the first is the floor
+        radius, half = model.geom_size[geom, :2]
+        centre, arm = data.geom_xpos[geom] @ plane, half * data.geom_xmat[geom, 2::3] @ plane
+        shapes += [Shape("box", end.real, end.imag, (radius,)) for end in (centre - arm, centre + arm)]
+        shapes.append(Shape("box", centre.real, centre.imag, (abs(arm), radius), np.angle(arm)))
+    x, y = np.mean([(shape.x, shape.y) for shape in shapes], 0)
+    floor = [round(y) + k for k in range(-2, 3)] if runner.flat else [-0.02]
+    marks = [Shape("wall", round(x) + k, level, (0.1, 0.02)) for k in range(-2, 3) for level in floor]
+    return [shapes[0], *marks, *shapes[1:]], (x, y if runner.flat else 1, 1.8)

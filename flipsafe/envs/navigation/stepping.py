@@ -1,0 +1,113 @@
+"""The kernel that takes a whole decision in each world: physics, costs, rewards and the observation.
+
+A world stays with one thread and in its cache for all its repeats. It leaves the kernel early only if MuJoCo
+must take one of its steps, and comes back once that is done.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from flipsafe.envs.kernels import helper, kernel
+from flipsafe.envs.navigation.cubes import coast
+from flipsafe.envs.navigation.geometry import apart
+from flipsafe.envs.navigation.islands import begin, finish
+from flipsafe.envs.navigation.sensing import charge, costs_now, observe, past
+from flipsafe.envs.navigation.tasks import pay
+from flipsafe.envs.navigation.world import BEYOND, INSIDE, ROBOT, SUBSTEPS
+
+Array = np.ndarray
+NAN_ACTION = -(2**40)  # in place of a count, and negative still when the counts of other threads are added
+BLOCK = 32  # worlds that are observed together, while they are still in the cache
+
+RULES = np.dtype(
+    [
+        ("task", "i8"),  # which reward
+        ("sensors", "i8"),
+        ("sight", "f8"),
+        ("timestep", "f8"),
+        ("glides", "?"),  # whether the robot's own kernel may take steps
+        ("cubes", "?"),  # whether the free things are cubes
+    ],
+    align=True,
+)
+
+
+@cache
+def stepper(glide: Callable[..., bool], separation: Callable[..., float]) -> Callable[..., int]:
+    """The kernel for the robot that has these two helpers."""
+
+    @helper
+    def nearest(world: np.void, things: Array, least: float) -> float:
+        """Metres to the nearest thing that costs, or `least` if that is less."""
+        robot = world["pose"][ROBOT]
+        for j in range(1, len(things)):
+            thing, pose = things[j], world["pose"][j]
+            if thing["cost"] == INSIDE:
+                least = min(least, apart(robot, pose) - thing["size"])
+            elif thing["cost"] == BEYOND:
+                least = min(least, -past(robot, pose))
+            elif costs_now(world, thing, j) and apart(robot, pose) - things[ROBOT]["reach"] - thing["reach"] < least:
+                least = min(least, separation(things[ROBOT], robot, thing, pose))
+        return least
+
+    @kernel
+    def decide(
+        spaces: tuple[Array, Array],
+        ids: Array,
+        worlds: Array,
+        things: Array,
+        plans: Array,
+        orbit: Array,
+        settings: Array,
+        actions: Array,
+        age: Array,
+        horizon: int,
+        steps: Array,
+        reward: Array,
+        costs: Array,
+        terminated: Array,
+        clearance: Array,
+        obs: Array,
+        obs32: Array,
+        waiting: Array,
+    ) -> int:
+        """Take steps in `ids` until `costs` is full or time is up. Returns how many worlds are now `waiting`.
+
+        `clearance`, `obs` and `obs32` are empty if they are not wanted. The other results start at zero.
+        """
+        rules, count = settings[0], 0
+        for first in range(0, len(ids), BLOCK):
+            block = ids[first : first + BLOCK]
+            for i in block:
+                world, plan = worlds[i], plans[i]
+                if np.isnan(actions[i, 0]) or np.isnan(actions[i, 1]):
+                    return NAN_ACTION
+                while True:
+                    if not waiting[i]:
+                        if begin(world, things, orbit, plan, actions[i]) and rules["cubes"]:
+                            coast(spaces[1][0], world, things, plan, rules["timestep"])
+                        if not (rules["glides"] and glide(spaces[0][0], world, things, plan)):
+                            waiting[i] = True
+                            count += 1
+                            break
+                    waiting[i] = False
+                    finish(world, things, orbit, plan, SUBSTEPS * rules["timestep"])
+                    harmed = charge(world, things, costs, steps[i], i)
+                    if len(clearance):
+                        clearance[i] = nearest(world, things, min(clearance[i], 0.0) if harmed else clearance[i])
+                    paid, terminated[i] = pay(world, things, rules["task"])
+                    reward[i] += paid
+                    steps[i] += 1
+                    if terminated[i] or steps[i] >= min(horizon - age[i], costs.shape[1]):
+                        break
+            if len(obs):
+                observe(worlds, things, block, rules["sensors"], rules["sight"], obs, block)
+            if len(obs32):
+                for i in block:
+                    for k in range(obs.shape[1]):
+                        obs32[i, k] = obs[i, k]
+        return count
+
+    return decide
