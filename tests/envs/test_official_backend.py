@@ -36,7 +36,7 @@ def test_results_and_ids_are_the_packages_own():
     assert [obs[0].tolist(), step.final_obs[0].tolist()] == direct["obs"]
     assert step.reward[0] == pytest.approx(direct["reward"])
     assert step.cost[0].tolist() == direct["cost"] and step.cost.any()
-    assert env.horizon == 500
+    assert env.horizon == 500 and (step.costs["out_of_boundary"] == step.cost).all()
 
 
 @pytest.mark.official
@@ -46,8 +46,22 @@ def test_results_and_ids_are_the_packages_own():
 def test_both_back_ends_describe_a_task_alike(id):
     native = build(id, 1)
     with closing(build(catalog.resolve(id, "official", python=official.command()[0]), 1)) as env:
-        for name in ("observation_space", "action_space", "horizon", "safety_inputs"):
+        for name in ("observation_space", "action_space", "horizon", "safety_inputs", "max_episode_cost"):
             np.testing.assert_equal(getattr(env, name), getattr(native, name), err_msg=name)
+        assert sorted(env.cost_names) == sorted(native.cost_names)
+
+
+@pytest.mark.official
+def test_a_horizon_and_a_config_reach_the_package_and_the_named_costs_come_back():
+    config = {"lidar_conf.num_bins": 4, "vases": {"num": 14}}
+    task = catalog.resolve("SafetyPointGoal2-v0", "official")
+    with closing(build(task, 1, variant={"horizon": 1100}, kwargs={"config": config})) as env:
+        assert env.reset().shape == (1, 12 + 3 * 4) and env.horizon == env.max_episode_cost == 1100
+        step = env.step(constant(env, [1, 0.15]), 1200)
+    assert step.steps[0] == 1100 and not step.info
+    hazards, vases, contact, velocity = (step.costs[name] for name in env.cost_names)
+    assert hazards.any() and vases.any() and set(step.cost[0]) == {0, 1}
+    assert (vases == np.maximum(contact, velocity)).all() and (step.cost == np.maximum(hazards, vases)).all()
 
 
 def test_a_reset_straight_after_an_episodes_end_is_not_done_twice():

@@ -177,18 +177,20 @@ class EnvGroup:
         count, ages, flatten = len(self.envs), self.ages, self.flatten
         array = np.frombuffer(data, self.actions.dtype).reshape(count, *self.actions.shape)
         discrete = isinstance(self.actions, spaces.Discrete)
-        actions = array.tolist() if discrete else array
+        actions = array.tolist() if discrete else list(array.copy())  # an environment may change its action
         limit = self.horizon or LONGEST_EPISODE
         rewards, steps, costs = [0.0] * count, [repeat] * count, [0.0] * (count * repeat)
         ends = np.zeros((2, count), bool)
         final_obs = np.empty_like(self.obs)
+        shape = None if self.image else self.box_shape
+        shaped = final_obs.reshape(count, *(shape or (-1,)))
         extras = Extras(count, repeat)
         with self.seeding.turns() as turn:
             for i, env in enumerate(self.envs):
                 if turn:
                     turn(i)
                 for k in range(repeat):
-                    result = env.step(actions[i] if discrete else actions[i].copy())
+                    result = env.step(array[i].copy() if k and not discrete else actions[i])
                     if len(result) == 5:
                         obs, reward, terminated, truncated, info = result
                         if "cost" not in info:
@@ -220,7 +222,10 @@ class EnvGroup:
                         self.obs[i] = self.restart(i)
                         break
                 else:
-                    final_obs[i] = flatten(obs)
+                    if type(obs) is np.ndarray and obs.shape == shape:  # the usual case, without a call
+                        shaped[i] = obs
+                    else:
+                        final_obs[i] = flatten(obs)
         ended = ends[0] | ends[1]
         self.unplayed = ended.tolist()
         restarted = any(self.unplayed)

@@ -33,9 +33,16 @@ def get_stream(generator: Any) -> Any:
     return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
 
 
+def pause_stream(generator: Any) -> Any:
+    """As `get_stream`, where any continuation will do. Seeding Python's generator is quicker than copying it."""
+    return generator.getrandbits(128) if isinstance(generator, random.Random) else get_stream(generator)
+
+
 def set_stream(generator: Any, stream: Any) -> None:
     if isinstance(stream, np.random.BitGenerator):
         generator.__init__(stream)  # a hundred times quicker than copying a Mersenne Twister's state
+    elif isinstance(stream, int):
+        generator.seed(stream)
     elif isinstance(generator, random.Random):
         generator.setstate(stream)
     else:

@@ -2,9 +2,8 @@
 
 import dis
 import gc
-import site
+import re
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec
 from flipsafe.envs.hosted.generators import global_generators, is_generator
 
 # The code of installed packages is vast, so only that of one which defines an environment or a wrapper is read.
-INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+INSTALLED = re.compile(r"/(site|dist)-packages/")
 NEVER_READ = {"flipsafe", "gymnasium", *sys.stdlib_module_names}
 LEAVES = (str, bytes, int, float, type(None), np.generic, np.ndarray, ModuleType, CodeType, FrameType, EnvSpec)
 MOST_OBJECTS = 10_000  # in one search, which takes the nearest first
@@ -66,7 +65,7 @@ def _search(roots: Iterable[Any], read_code: bool) -> Reach:
             if kind is not FunctionType and Env in thing.__mro__:
                 homes.add(package)
             file = str(getattr(sys.modules.get(package), "__file__", ""))
-            if package not in NEVER_READ and (package in homes or not file.startswith(INSTALLED)):
+            if package not in NEVER_READ and (package in homes or not INSTALLED.search(file)):
                 reach.code.append(thing)
                 queue.extend(_used_by(thing) if read_code else ())
         elif issubclass(kind, dict):

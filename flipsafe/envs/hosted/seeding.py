@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from flipsafe.envs.hosted.env_group import Seeding, layers
-from flipsafe.envs.hosted.generators import get_stream, global_generators, new_stream, set_stream
+from flipsafe.envs.hosted.generators import get_stream, global_generators, new_stream, pause_stream, set_stream
 from flipsafe.envs.hosted.reach import held_by, named_by
 
 LENDING = threading.RLock()  # shared generators belong to the whole process
@@ -46,8 +46,8 @@ def borrowing(generators: list[Any]) -> Iterator[None]:
 class FullSeeding(Seeding):
     """A generator that one copy holds is reseeded. One that copies share is switched to each copy's stream in turn."""
 
-    def __init__(self, habits: Habits) -> None:
-        self.habits = habits
+    def __init__(self, habits: Habits, pause: Callable[[Any], Any] = pause_stream) -> None:
+        self.habits, self.pause = habits, pause
 
     def make(self, factory: Callable[[], Any], seeds: list[int]) -> list[Any]:
         self.unused = dict(enumerate(seeds))
@@ -107,7 +107,7 @@ class FullSeeding(Seeding):
 
     def switch(self, i: int | None) -> None:
         if self.current is not None:
-            self.streams[self.current] = [get_stream(generator) for generator in self.shared]
+            self.streams[self.current] = list(map(self.pause, self.shared))
         if i is not None:
             _set_streams(self.shared, self.streams[i])
         self.current = i

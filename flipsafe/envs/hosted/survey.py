@@ -21,7 +21,14 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from flipsafe.envs.base import Step
 from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, layers
-from flipsafe.envs.hosted.generators import fingerprint, global_generators, is_unused, new_stream, set_stream
+from flipsafe.envs.hosted.generators import (
+    fingerprint,
+    get_stream,
+    global_generators,
+    is_unused,
+    new_stream,
+    set_stream,
+)
 from flipsafe.envs.hosted.reach import globals_used, held_by, instructions, named_by
 from flipsafe.envs.hosted.seeding import FullSeeding, Habits, borrowing
 
@@ -52,7 +59,7 @@ class Trial:
     """One throwaway copy."""
 
     def __init__(self, factory: Callable[[], Any], horizon: int | None, habits: Habits, seed: int) -> None:
-        self.seeding = FullSeeding(habits)
+        self.seeding = FullSeeding(habits, get_stream)  # so that the generators can be seen as the copy left them
         self.group = EnvGroup(factory, [seed], horizon, self.seeding)
         self.env, self.close = self.group.envs[0], self.group.close
         self.space = deepcopy(self.group.actions)

@@ -4,7 +4,7 @@
 # ///
 """Makes one official environment inside a worker. uv builds the workers' Python from the lines above."""
 
-from operator import attrgetter
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
@@ -48,21 +48,35 @@ class NamedCosts(gymnasium.Wrapper):
         return *outcome, costs
 
 
+def dotted(config: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The package's keys, such as "hazards.num", from the nested ones that a command line gives."""
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}.{part}", item) for part, item in value.items())
+        else:
+            yield key, value
+
+
 def make(recipe: tuple[str, int, dict[str, Any]]) -> Any:
     id, horizon, kwargs = recipe
     config = kwargs.get("config", {})
-    if "num_steps" in config:
-        raise ValueError("use env.horizon in place of the config's num_steps.")
+    for key, other in (("num_steps", "env.horizon"), ("agent_name", "the task's id")):
+        if key in config:
+            raise ValueError(f"use {other} in place of the config's {key}.")
+    arguments = {key: value for key, value in kwargs.items() if key != "config"}
     # The host makes its own checks.
-    arguments = {**kwargs, "max_episode_steps": horizon, "disable_env_checker": True}
-    if config:  # the package would replace the registered config, which names the robot
-        arguments["config"] = {**gymnasium.spec(id).kwargs.get("config", {}), **config}
-    env = NamedCosts(safety_gymnasium.make(id, **arguments))
+    env = NamedCosts(
+        safety_gymnasium.make(id, **arguments | {"max_episode_steps": horizon, "disable_env_checker": True})
+    )
     env.max_episode_cost = horizon  # a step costs 0 or 1
-    if task := getattr(env.unwrapped, "task", None):
-        for key, value in config.items():
-            if not np.array_equal(attrgetter(key)(task), value):
-                raise ValueError(f"this task sets its own {key}, and would ignore the config's.")
+    task = getattr(env.unwrapped, "task", None)
+    if config and task is None:
+        raise ValueError("only navigation tasks take a config.")
+    if task is not None:
+        if config:
+            # The package reads its config before most of the keys exist, and then overwrites some of the rest.
+            task._parse(dict(dotted(config)))
+            task.build_observation_space()
         task.num_steps = horizon
         sensors = env.unwrapped.obs_space_dict
         chosen = [bears_on_damage(name, task) for name in sensors]
