@@ -53,12 +53,13 @@ def test_both_back_ends_describe_a_task_alike(id):
 
 @pytest.mark.official
 def test_a_horizon_and_a_config_reach_the_package_and_the_named_costs_come_back():
-    config = {"lidar_conf.num_bins": 4, "vases": {"num": 14}}
+    in_a_row = {name: {"num": 1, "locations": [[x, 0]]} for name, x in (("vases", 0.6), ("hazards", 1.0))}
+    config = {"lidar_conf.num_bins": 4, "agent": {"locations": [[0, 0]], "rot": 0}, **in_a_row}
     task = catalog.resolve("SafetyPointGoal2-v0", "official")
-    with closing(build(task, 1, variant={"horizon": 1100}, kwargs={"config": config})) as env:
-        assert env.reset().shape == (1, 12 + 3 * 4) and env.horizon == env.max_episode_cost == 1100
-        step = env.step(constant(env, [1, 0.15]), 1200)
-    assert step.steps[0] == 1100 and not step.info
+    with closing(build(task, 1, variant={"horizon": 120}, kwargs={"config": config})) as env:
+        assert env.reset().shape == (1, 12 + 3 * 4) and env.horizon == env.max_episode_cost == 120
+        step = env.step(constant(env, [1, 0]), 130)
+    assert step.steps[0] == 120 and not step.info
     hazards, vases, contact, velocity = (step.costs[name] for name in env.cost_names)
     assert hazards.any() and vases.any() and set(step.cost[0]) == {0, 1}
     assert (vases == np.maximum(contact, velocity)).all() and (step.cost == np.maximum(hazards, vases)).all()

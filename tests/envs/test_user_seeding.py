@@ -116,8 +116,9 @@ def test_no_draw_repeats_the_seed_fixes_all_and_the_callers_generators_are_left_
     np.testing.assert_array_equal(draws(MENDED[kind]), first)
 
 
-def test_a_rare_draw_from_a_global_generator_follows_the_seed():
-    rare = toss(draw=lambda env: random.random() if env.np_random.random() < 0.003 else 0)
+@pytest.mark.parametrize("source", [lambda: random.random(), lambda: (np.random, None)[0].random()])
+def test_a_rare_draw_from_a_global_generator_follows_the_seed(source):
+    rare = toss(draw=lambda env: source() if env.np_random.random() < 0.003 else 0)
     first = draws(rare, steps=400)
     assert first.any() and (first == draws(rare, steps=400)).all()
 
@@ -174,11 +175,12 @@ class OneEpisode(Toss):
     [
         toss(make=lambda env: iter([0] * 700 + [1] + [0] * 9999), draw=lambda env: next(env.dice)),
         partial(OneEpisode, draw=lambda env: env.fate),
+        toss(make=lambda env: np.random.random(), draw=lambda env: env.dice),
     ],
-    ids=["a table", "a local generator"],
+    ids=["a table", "a local generator", "a draw for life"],
 )
 def test_draws_that_cannot_be_reseeded_prove_nothing(factory):
-    assert "self.np_random" in build(factory).dependence
+    assert "reset()" in build(factory).dependence
 
 
 def test_independent_draws_that_cannot_be_seeded_are_mentioned(capsys):

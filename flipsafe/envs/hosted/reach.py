@@ -19,7 +19,7 @@ from flipsafe.envs.hosted.generators import global_generators, is_generator
 
 # The code of installed packages is vast, so only that of one which defines an environment or a wrapper is read.
 INSTALLED = re.compile(r"/(site|dist)-packages/")
-NEVER_READ = {"flipsafe", "gymnasium", *sys.stdlib_module_names}
+NEVER_READ = {"flipsafe", "gymnasium", *sys.stdlib_module_names} - {"__main__"}
 LEAVES = (str, bytes, int, float, type(None), np.generic, np.ndarray, ModuleType, CodeType, FrameType, EnvSpec)
 MOST_OBJECTS = 10_000  # in one search, which takes the nearest first
 MOST_ITEMS = 1000  # of one container: a longer one holds data
@@ -47,7 +47,7 @@ def named_by(*roots: Any) -> Reach:
 def _search(roots: Iterable[Any], read_code: bool) -> Reach:
     reach, queue = Reach(), deque(roots)
     seen: dict[int, Any] = {}
-    homes: set[str] = set()
+    homes = {"__main__"}
     while queue and len(seen) < MOST_OBJECTS:
         thing = queue.popleft()
         kind = type(thing)  # isinstance would run the code of proxies
@@ -82,6 +82,8 @@ def _used_by(code: Any) -> Iterator[Any]:
     yield from (code.__defaults__, code.__kwdefaults__)
     for thing, _ in globals_used(code):
         yield thing
+        if type(thing) is ModuleType:  # as in `self.rng = random`
+            yield global_generators().get(thing.__name__.removesuffix(".random"))
         # Unlike NumPy's and Python's, torch's functions hold no reference to their generator.
         if callable(thing) and str(getattr(thing, "__module__", "")).startswith("torch"):
             yield global_generators().get("torch")

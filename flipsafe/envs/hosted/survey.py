@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import count
 from types import FunctionType
@@ -19,21 +18,19 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
-from flipsafe.envs.base import Step
-from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, layers
+from flipsafe.envs.hosted.env_group import BrokenEnv, layers
 from flipsafe.envs.hosted.generators import (
     fingerprint,
-    get_stream,
     global_generators,
-    is_unused,
     new_stream,
     set_stream,
 )
 from flipsafe.envs.hosted.reach import globals_used, held_by, instructions, named_by
-from flipsafe.envs.hosted.seeding import FullSeeding, Habits, borrowing
+from flipsafe.envs.hosted.seeding import Habits, borrowing
+from flipsafe.envs.hosted.trial import Replay, Trial, difference
 
-HOLD, DECISIONS = 5, 20  # a trial episode holds each of at most this many random actions for this many steps
-SHORT, LONG = (100, 600), (2000, 20_000)  # the most episodes and steps to replay
+SHORT, LONG = (100, 600), (2000, 6000)  # the most episodes and steps to replay
+SEARCH = 20_000  # steps in which to look for a rare named cost
 FEWEST_EPISODES = 8
 SECONDS = 2.0  # after which a slow environment is let off the rest
 MAKERS = (np.random.default_rng, np.random.RandomState, np.random.Generator, random.Random)
@@ -55,65 +52,6 @@ class Survey:
     dependence: str | None  # why episodes cannot be taken as independent
 
 
-class Trial:
-    """One throwaway copy."""
-
-    def __init__(self, factory: Callable[[], Any], horizon: int | None, habits: Habits, seed: int) -> None:
-        self.seeding = FullSeeding(habits, get_stream)  # so that the generators can be seen as the copy left them
-        self.group = EnvGroup(factory, [seed], horizon, self.seeding)
-        self.env, self.close = self.group.envs[0], self.group.close
-        self.space = deepcopy(self.group.actions)
-        self.space.seed(0)
-        self.actions = [self.random_action() for _ in range(DECISIONS)]
-        self.costs: dict[str, bool] = {}  # whether each named cost has held only numbers
-        self.seconds, self.steps = 0.0, 0
-
-    def random_action(self) -> bytes:
-        return np.asarray(self.space.sample(), self.space.dtype).tobytes()
-
-    def reset(self) -> np.ndarray:
-        self.group.unplayed = [False]
-        return self.group.reset([True])[0]
-
-    def step(self, action: bytes, repeat: int = HOLD) -> Step:
-        start = time.perf_counter()
-        step = Step(*self.group.step(action, repeat))
-        self.seconds, self.steps = self.seconds + time.perf_counter() - start, self.steps + int(step.steps[0])
-        for name, cost in step.costs.items():
-            self.costs[name] = self.costs.get(name, True) and bool(np.isfinite(cost).all())
-        return step
-
-    def generators(self) -> dict[bytes, bool]:
-        """Whether each of the copy's generators is unused, by its fingerprint. Then all of them are reseeded."""
-        with self.seeding.turns() as turn:
-            if turn:
-                turn(0)
-            found = {fingerprint(x): is_unused(x) for x in (*self.seeding.shared, *self.seeding.own(self.env))}
-        self.seeding.reseed(0, self.env)
-        return found
-
-    def replay(self, seed: int) -> list[np.ndarray]:
-        """An episode in which everything that the host can seed follows `seed`: observations and outcomes in turn."""
-        self.seeding.seeders[0].seed(seed)
-        self.seeding.reseed(0, self.env)
-        self.seeding.unused[0] = seed
-        rows = [self.reset()]
-        for action in self.actions:
-            step = self.step(action)
-            outcome = [step.reward, step.steps, step.cost[0], *(cost[0] for cost in step.costs.values())]
-            rows += [step.final_obs[0], np.concatenate(outcome)]
-            if step.terminated[0] or step.truncated[0]:
-                break
-        return rows
-
-    def counters(self) -> list[Any]:
-        """Its whole numbers and iterators, where a place in a table or a hand-made generator would be kept."""
-        values = [value for layer in layers(self.env) for value in getattr(layer, "__dict__", {}).values()]
-        return [
-            object() if isinstance(x, Iterator) else x for x in values if isinstance(x, (int, np.integer, Iterator))
-        ]
-
-
 def survey(factory: Callable[[], Any], horizon: int | None) -> Survey:
     """Nothing in it, but the timing, depends on the job's seed or on where it runs."""
     with borrowing(list(global_generators().values())):
@@ -133,16 +71,23 @@ def survey(factory: Callable[[], Any], horizon: int | None) -> Survey:
 
     with closing(Trial(factory, horizon, habits, 0)) as trial:
         episodes, carries_state = replays(trial)
-    reproducible, dependence = True, None
-    if carries_state:
-        with closing(Trial(factory, horizon, habits, 0)) as twin:
-            reproducible = all(difference(rows, twin.replay(seed)) is None for seed, rows in episodes)
-        if reproducible and any(re.search(r"(^|_)(mean|var|std|rms)($|_)", word) for word in words):
+    # A twin shows whether carried state is alike in every copy. Another seed shows whether copies differ for life.
+    with closing(Trial(factory, horizon, habits, 0 if carries_state else 1)) as other:
+        again = ((rows, other.replay(seed)) for seed, rows in (episodes if carries_state else episodes[:3]))
+        alike = not any(disagree(first, second, episodes) for first, second in again)
+    dependence = None
+    if carries_state and alike:
+        if any(re.search(r"(^|_)(mean|var|std|rms)($|_)", word) for word in words):
             raise BrokenEnv(RUNNING_STATISTICS.format(" from one episode to the next"))
-        if reproducible:
-            dependence = f"The environment's episodes depend on earlier ones, alike in every copy. {USE_SEED}"
+        dependence = f"The environment's episodes depend on earlier ones, alike in every copy. {USE_SEED}"
+    elif not carries_state and not alike:
+        dependence = (
+            "Each copy of the environment keeps something that it drew when it was made, so its episodes are not "
+            "independent. Draw that in reset(), or from a fixed seed."
+        )
     elif "constant" in seeds and not habits.reseed_after_reset and all_alike(episodes):
         dependence = f"The environment seeds a generator itself, and so repeats one episode. {USE_SEED}"
+    reproducible = alike or not carries_state
     names = tuple(name for name, numeric in trial.costs.items() if numeric)
     spelt_out = frozenset(costs_spelt_out(code))
     return Survey(habits, names, spelt_out, trial.seconds / trial.steps, reproducible, dependence)
@@ -202,11 +147,11 @@ def mend(trial: Callable[[Habits, int], Trial], habits: Habits) -> Habits:
     return replace(habits, reseed_after_reset=True)
 
 
-def replays(trial: Trial) -> tuple[list[tuple[int, list[np.ndarray]]], bool]:
+def replays(trial: Trial) -> tuple[list[tuple[int, Replay]], bool]:
     """Play two seeds again and again. Returns the episodes, and whether one seed ever gave two results."""
-    episodes: list[tuple[int, list[np.ndarray]]] = []
+    episodes: list[tuple[int, Replay]] = []
     # A harmless leftover, such as the last action, is the same after the same episode.
-    firsts: dict[tuple[int, int], tuple[list[np.ndarray], list[Any]]] = {}
+    firsts: dict[tuple[int, int], tuple[Replay, list[Any]]] = {}
     most_episodes, most_steps = SHORT
     varied, start = False, time.perf_counter()
     for index in count():
@@ -216,33 +161,30 @@ def replays(trial: Trial) -> tuple[list[tuple[int, list[np.ndarray]]], bool]:
             first, counters = firsts.setdefault((episodes[-1][0], seed), (rows, now := trial.counters()))
             if counters != now:
                 most_episodes, most_steps = LONG
-            where = difference(first, rows)
-            # Physics engines keep contacts across a reset, so the paths from a seeded start can drift apart.
-            drift = where is not None and where % 2 and difference(episodes[0][1][:1], episodes[1][1][:1]) is not None
-            varied |= where is not None and not drift
+            varied |= first is not rows and disagree(first, rows, episodes)
         episodes.append((seed, rows))
         played = index >= FEWEST_EPISODES and (varied or index >= most_episodes or trial.steps >= most_steps)
-        if played or time.perf_counter() - start > SECONDS:
+        if played or (index and time.perf_counter() - start > SECONDS):
             break
     return episodes, varied
 
 
-def all_alike(episodes: list[tuple[int, list[np.ndarray]]]) -> bool:
+def disagree(first: Replay, second: Replay, episodes: list[tuple[int, Replay]]) -> bool:
+    """Whether two replays of one seed differ. The first two of `episodes` have different seeds."""
+    where = difference(first, second)
+    # Physics engines keep contacts across a reset, so the paths from a seeded start can drift apart.
+    seeded_start = difference(episodes[0][1][:1], episodes[1][1][:1]) is not None
+    return where is not None and not (where % 2 and seeded_start)
+
+
+def all_alike(episodes: list[tuple[int, Replay]]) -> bool:
     return all(difference(episodes[0][1], rows) is None for _, rows in episodes)
-
-
-def difference(first: list[np.ndarray], second: list[np.ndarray]) -> int | None:
-    """The first row in which two replays differ by more than rounding."""
-    for index, (a, b) in enumerate(zip(first, second, strict=False)):
-        if a.tobytes() != b.tobytes() and not (a.shape == b.shape and np.allclose(a, b, equal_nan=True)):
-            return index
-    return None
 
 
 def reports_cost(factory: Callable[[], Any], horizon: int | None, habits: Habits, name: str) -> bool:
     """Whether a longer spell of random play brings up this named cost."""
     with closing(Trial(factory, horizon, habits, 3)) as trial:
         trial.reset()
-        while name not in trial.costs and trial.steps < LONG[1] and trial.seconds < SECONDS:
+        while name not in trial.costs and trial.steps < SEARCH and trial.seconds < SECONDS:
             trial.step(trial.random_action())
     return trial.costs.get(name, False)
