@@ -46,11 +46,3 @@ def choose_threshold(
             break
         best = result
     return replace(policy, threshold=min(tried, key=tried.__getitem__))
-
-
-def calibrate(policy, evaluator, config):  # type: ignore[no-untyped-def]
-    """Until runner/run.py calls `calibrated`."""
-    from flipsafe.runner.assessment import calibrated
-
-    loosen = config.algo.name != "assured"
-    return calibrated(policy, config.risk, evaluator.task, evaluator.threads, config.episodes, config.seed, loosen)

@@ -1,112 +1,125 @@
-"""`flipsafe evaluate`: measure saved policies on fresh episodes."""
+"""`flipsafe evaluate`: measure policies on fresh episodes."""
 
-import shlex
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from flipsafe.conf.defaults import Factory, choose_task, default_folder, thread_count
-from flipsafe.conf.schema import EnvConfig, EvaluateConfig
+from flipsafe.conf.defaults import Factory, thread_count
+from flipsafe.conf.schema import EvaluateConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
+from flipsafe.policies.base import Policy
 from flipsafe.report.comparison import Comparison
 from flipsafe.report.publish import publish, publish_comparison, read_history, write_report
-from flipsafe.risk.measures import standard_measures
+from flipsafe.risk.measures import Cost, NoRisk, Risk, budget_of, standard_measures
 from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.assessment import assess, save_evaluation
+from flipsafe.runner.callbacks import Callback, CallbackLike, Evaluated, build_callback, started
 from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.opening import fit_to, open_all, snapshots, task_for
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.storage.checkpoint import Checkpoint, check_fit
-from flipsafe.storage.folder import ALWAYS_FREE, claim
+from flipsafe.runner.statistics import evaluation_metrics
+from flipsafe.storage.folder import EVALUATION, claim, default_folder, replacing
+from flipsafe.storage.sources import Source
 
-RECORDED = 6  # episodes
 MOST_REPORTS = 5  # in a longer list, the runs get no page of their own
-FREE = frozenset({"video"})
+UNNAMED = frozenset({"video"})  # no part of a default folder's name
+FREE = UNNAMED | {"episodes", "risk"}  # may change in one folder, since the earlier results are kept
 
 
-def evaluate(config: EvaluateConfig, factory: Factory | None = None) -> PolicyResult | list[PolicyResult]:
-    """Evaluate `config.checkpoint`. A list of checkpoints gives a list of results, and a comparison."""
+class Subject(NamedTuple):
+    source: Source
+    policy: Policy
+    task: Task
+    risk: Risk
+
+
+def evaluate(
+    config: EvaluateConfig, factory: Factory | None = None, callbacks: Sequence[CallbackLike] = ()
+) -> PolicyResult | list[PolicyResult]:
+    """Evaluate `config.checkpoint`. A list, or a run's checkpoints/ folder, gives a list and a comparison."""
     config.check()
-    several = isinstance(config.checkpoint, list | tuple)
-    names = [str(name) for name in (config.checkpoint if several else [config.checkpoint])]
-    checkpoints = [Checkpoint.load(name) for name in names]
-    tasks = [task_for([checkpoint], config.env, factory) for checkpoint in checkpoints]
-    if config.video:
-        for task in {task.id: task for task in tasks}.values():
-            _require_scene(task)
-    config = replace(config, checkpoint=names if several else names[0], episodes=int(config.episodes))
-    out = config.out or default_folder(config, "evaluation", Path(names[0]).stem, free=FREE | ALWAYS_FREE)
-    folder = Path(out).expanduser()
+    hooks = [build_callback(given) for given in (*config.callbacks, *callbacks)]
+    listed = isinstance(config.checkpoint, list | tuple)
+    sources = open_all(config.checkpoint if listed else [config.checkpoint], config.model, config.functions)
+    subjects = [_subject(source, config, factory) for source in sources]
 
-    with claim(folder, replace(config, out=str(folder)), FREE):
-        results, reported = [], len(names) <= MOST_REPORTS or config.video
-        for index, (name, checkpoint, task) in enumerate(zip(names, checkpoints, tasks, strict=True)):
-            measures = standard_measures(checkpoint.risk, config.budget)
-            evaluator = Evaluator(
-                task, measures, thread_count(config), config.actions == "sampled", config.env.num_envs
-            )
-            own = folder / f"{index + 1}-{Path(name).stem}" if several else folder
-            own.mkdir(exist_ok=True)
-            seed = stream(config.seed, Stream.EVALUATION)
-            result = measure(checkpoint, name, evaluator, int(config.episodes), seed, own, reported)
-            if not several:
-                publish(result, config.video)
-                return result
+    # A folder of checkpoints keeps its own name, so that the command still fits its `out` when the run has grown.
+    whole_folder = not listed and bool(snapshots(config.checkpoint))
+    names = [str(config.checkpoint)] if whole_folder else [source.name for source in sources]
+    episodes = config.episodes and int(config.episodes)
+    config = replace(config, checkpoint=names if listed else names[0], episodes=episodes)
+    config = replace(config, model=None, functions=[], callbacks=[])  # code has no place in config.yaml
+    folder = Path(config.out or default_folder(config, "evaluation", sources[0].stem, free=UNNAMED)).expanduser()
+    config = replace(config, out=str(folder))
+
+    with claim(folder, config, FREE), started(hooks, config):  # type: ignore[arg-type]
+        if listed or whole_folder:
+            return _compare(subjects, config, folder, hooks)
+        result = _measure(subjects[0], config, folder)
+        with replacing(folder, "evaluation", EVALUATION):
+            save_evaluation(result)
+            publish(result, config.video)
+        _tell(hooks, config, subjects[0], result)
+        return result
+
+
+def _compare(
+    subjects: list[Subject], config: EvaluateConfig, folder: Path, hooks: list[Callback]
+) -> list[PolicyResult]:
+    results, reported = [], len(subjects) <= MOST_REPORTS or config.video
+    earlier = [path.parent.name for path in folder.glob("[0-9]*-*/evaluation.json")]
+    with replacing(folder, "evaluation", [*EVALUATION, "comparison.csv", *earlier]):
+        for number, subject in enumerate(subjects, 1):
+            result = _measure(subject, config, folder / f"{number}-{subject.source.stem}", reported)
+            result.out.mkdir(exist_ok=True)
+            save_evaluation(result)
             if reported:
                 write_report(result, config.video)
             results.append(result)
-        histories = [read_history(Path(name).expanduser()) for name in names]
+            if _tell(hooks, config, subject, result).stops:
+                break
+        histories = [read_history(Path(result.checkpoint).expanduser()) for result in results]
         publish_comparison(Comparison(results, histories, folder, reported))
     return results
 
 
-def task_for(checkpoints: Sequence[Checkpoint], env: EnvConfig, factory: Factory | None) -> Task:
-    """The task that the config names, or else the checkpoints' own, once it is clear that they fit it.
-
-    A checkpoint may name a built-in task, but never a module to import.
-    """
-    first = checkpoints[0]
-    if not env.id and factory is None:
-        if other := next((c for c in checkpoints if c.task != first.task), None):
-            raise FlipsafeError(f"Wrong task: the policies are for both {first.task} and {other.task}.")
-        if first.backend == "gym" or first.task not in catalog.BUILT_IN:
-            raise FlipsafeError(
-                "This policy is for your own environment, and a checkpoint may not choose code to run. "
-                f"If you trust the id, add: env=gym {shlex.quote(f'env.id={first.task}')}"
-                " (or, in Python, pass its factory)."
-            )
-    task = choose_task(env, factory, fallback=first.task)
-    for checkpoint in checkpoints:
-        if env.action_repeat not in (None, checkpoint.policy.repeat):
-            raise FlipsafeError(
-                f"env.action_repeat={env.action_repeat} does not fit a policy that holds each action for "
-                f"{checkpoint.policy.repeat} steps. Leave it out."
-            )
-    # A built-in task's spaces never change, so only another task needs a look.
-    if strangers := [c for c in checkpoints if task.backend == "gym" or c.task != task.id]:
-        with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
-            for checkpoint in strangers:
-                check_fit(checkpoint, probe, task.id)
-    return task
+def _measure(subject: Subject, config: EvaluateConfig, out: Path, pictures: bool = True) -> PolicyResult:
+    source, policy, task, risk = subject
+    measures, sample = standard_measures(risk, config.budget), config.actions == "sampled"
+    evaluator = Evaluator(task, measures, thread_count(config), sample, config.env.num_envs)
+    seed = stream(config.seed, Stream.EVALUATION)
+    return assess(policy, risk, source.name, evaluator, config.episodes, seed, out, pictures)
 
 
-def measure(
-    checkpoint: Checkpoint,
-    name: str,
-    evaluator: Evaluator,
-    episodes: int,
-    seed: np.random.SeedSequence,
-    folder: Path,
-    pictures: bool = True,
-) -> PolicyResult:
-    """Play the episodes, and write evaluation.json and episodes.csv. `pictures` gathers what a report draws."""
-    result = assess(checkpoint.policy, checkpoint.risk, name, evaluator, episodes, seed, folder, pictures)
-    save_evaluation(result)
-    return result
+def _tell(hooks: list[Callback], config: Any, subject: Subject, result: PolicyResult) -> Evaluated:
+    """The event's `steps` are those in the name of a file of checkpoints/, and else 0."""
+    steps = re.fullmatch(r"step-(\d+)", subject.source.stem)
+    metrics = evaluation_metrics(result.evaluation, result.risk if result.judged else NoRisk())
+    event = Evaluated(config, int(steps[1]) if steps else 0, metrics, subject.policy, result.evaluation, final=True)
+    for hook in hooks:
+        hook.on_evaluation(event)
+    return event
+
+
+def _subject(source: Source, config: EvaluateConfig, factory: Factory | None) -> Subject:
+    """Raises whatever is wrong with one policy, before anything is written."""
+    task = task_for([source.stored] if source.stored else [], config.env, factory)
+    risk = config.risk_for(source.stored.risk if source.stored else Cost())
+    if config.risk and config.budget is not None and budget_of(risk) not in (None, config.budget):
+        raise FlipsafeError(
+            f"budget={config.budget:g} differs from risk.budget={budget_of(risk):g}. Set only the latter."
+        )
+    (checkpoint,) = fit_to(task, [source], config.env, risk)
+    if config.video:
+        _require_scene(task)
+    return Subject(source, checkpoint.policy, task, risk)
 
 
 def _require_scene(task: Task) -> None:

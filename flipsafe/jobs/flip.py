@@ -1,138 +1,183 @@
-"""`flipsafe flip`: from policies at many risk levels to a certified mixture of two."""
+"""`flipsafe flip`: from policies at many risk levels to a certified mixture of a few."""
 
-import hashlib
-import json
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
-from flipsafe.conf.defaults import Factory, choose_task, default_folder, episodes_for, inherit, thread_count, tune
-from flipsafe.conf.schema import FlipConfig, TrainConfig
+from flipsafe.conf.defaults import Factory, inherit, thread_count, tune
+from flipsafe.conf.schema import FlipConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs.evaluate import measure, task_for
 from flipsafe.launch.levels import plan_runs, train_levels
 from flipsafe.launch.local import check_launcher
 from flipsafe.policies.base import Policy
 from flipsafe.policies.mixture import Mixture
+from flipsafe.report import console
 from flipsafe.report.publish import publish_flip
-from flipsafe.risk.certificate import Measure, Weights, certify_episode_coin, certify_step_coin
+from flipsafe.risk.certificate import Certificate, Weights, certify_episode_coin, certify_step_coin, validate
 from flipsafe.risk.evaluation import Evaluation
+from flipsafe.risk.findings import hint
 from flipsafe.risk.measures import standard_measures
-from flipsafe.risk.results import Candidate, FlipResult
-from flipsafe.runner.assessment import watched
-from flipsafe.runner.evaluator import Evaluator
+from flipsafe.risk.results import Candidate, FlipResult, PolicyResult
+from flipsafe.risk.stopping import FIRST_LOOK, episodes_to_rank
+from flipsafe.runner.assessment import RECORDED, has_shield, result_of, save_evaluation, watched
+from flipsafe.runner.evaluator import Evaluator, Recorder
+from flipsafe.runner.opening import fit_to, open_all, task_for
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.storage.checkpoint import POLICY, Checkpoint, policy_path
-from flipsafe.storage.folder import (
-    ALWAYS_FREE,
-    POLICY_RESULTS,
-    check_folder,
-    claim,
-    set_aside,
-    stored_config,
-    write_json,
-)
+from flipsafe.storage import folder as folders
+from flipsafe.storage import run_files
+from flipsafe.storage.checkpoint import POLICY, Checkpoint
+from flipsafe.storage.identity import Identity
+from flipsafe.storage.sources import Source
 
 DEFAULT_LEVELS = 6
-# What may change on a finished sweep.
-FREE = frozenset(
-    {"risk.limit", "coin", "candidates", "episodes", "max_episodes", "launcher", "address"}
-    | {"steps", "checkpoints", "device"}
-)
+USUAL_MOST_EPISODES = 100_000  # behind one bound, unless a small limit needs more
+# The default levels follow from the limit, so another limit gets a sweep of its own unless `out` says not.
+UNNAMED = run_files.FREE | {"coin", "max_episodes", "launcher", "address", "functions"}
+FREE = UNNAMED | {"risk.limit", "risk.limits", "candidates"}  # what may change on a finished sweep
+
+
+@dataclass
+class Entrant:
+    source: Source
+    policy: Policy
+    level: float | None = None
 
 
 def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> FlipResult:
-    """Train the levels, mix two policies, certify and validate. See `FlipResult.certified` for the outcome."""
-    config, task, given = _prepare(config or FlipConfig(), factory)
+    """Train the levels, mix the best policies, certify and validate. See `FlipResult.certified` for the outcome."""
+    config, task, identity, entrants = _prepare(config or FlipConfig(), factory)
     folder, risk = Path(str(config.out)), config.risk
     runs = plan_runs(config, task)
-    repeats = {checkpoint.policy.repeat for checkpoint in given} | {run.env.action_repeat for run in runs}
+    repeats = {entrant.policy.repeat for entrant in entrants} | {level.env.action_repeat for level in runs}
     if config.coin == "step" and len(repeats) > 1:
         raise FlipsafeError(f"coin=step needs policies with one action repeat, but these have {repeats}.")
 
-    with claim(folder, config, FREE):
+    with folders.claim(folder, config, FREE, identity) as notes:
+        for note in notes:
+            console.say(note, "yellow")
         failures = train_levels(config, task, runs) if runs else {}
-        trained = [run for run in runs if run.out not in failures]
-        policies = [c.policy for c in (*given, *(Checkpoint.load(str(run.out)) for run in trained))]
-        evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
-        episodes = int(config.episodes or episodes_for(risk, task))
-        result = FlipResult(task.id, risk, config.coin, _select(config, trained, policies, evaluator, episodes), folder)
-        result.failures = failures
+        if trained := [level for level in runs if level.out not in failures]:
+            sources = open_all([level.out for level in trained], config.model)
+            for level, source, checkpoint in zip(trained, sources, fit_to(task, sources, config.env), strict=True):
+                entrants.append(Entrant(source, checkpoint.policy, level.risk.constraints()[0].limit))
 
         def mixture(weights: Weights) -> Mixture:
-            return Mixture([policies[index] for index in weights], list(weights.values()), config.coin)
+            return Mixture([entrants[index].policy for index in weights], list(weights.values()), config.coin)
 
-        certify = certify_episode_coin if config.coin == "episode" else certify_step_coin
-        evaluations = [candidate.evaluation for candidate in result.candidates]
-        result.certificate = certify(risk, evaluations, _weigher(config, evaluator, mixture), int(config.max_episodes))
-
-        _clear_earlier_mixture(folder)
-        if result.certificate:
-            checkpoint = Checkpoint(mixture(result.certificate.weights), task.id, task.backend, risk)
-            seed = stream(config.seed, Stream.VALIDATION)
-            episodes = max(episodes, result.certificate.episodes)
-            result.validation = measure(checkpoint, str(folder), evaluator, episodes, seed, folder)
-            checkpoint.save(folder / POLICY)
-        write_json(folder / "flip.json", result.summary())
-        publish_flip(result)
+        evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
+        candidates = _pick(config, evaluator, entrants)
+        # A candidate may be a mixture whose own weights were fitted under this seed, and must not meet those episodes.
+        own_key = zlib.crc32(b"".join(entrant.source.digest for entrant in entrants[: len(config.candidates)]))
+        certificate = _weigh(config, evaluator, candidates, mixture, own_key)
+        result = FlipResult(
+            task.label, risk, config.coin, candidates, folder, certificate, None, failures, task.cost_meaning
+        )
+        checkpoint = None
+        if certificate:
+            policy = mixture(certificate.weights)
+            result.validation = _validate(config, evaluator, policy, certificate, len(candidates[0].evaluation))
+            checkpoint = Checkpoint(
+                policy, task.id, task.backend, risk, task.variant, task.kwargs, task.max_episode_cost
+            )
+        _store(result, checkpoint)
     return result
 
 
-def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, Task, list[Checkpoint]]:
+def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, Task, Identity, list[Entrant]]:
+    """Check everything and settle the open values. Writes nothing."""
     config.check()
     check_launcher(config)
-    given = [Checkpoint.load(name) for name in config.candidates]
-    task = task_for(given, config.env, factory) if given else choose_task(config.env, factory)
+    sources = open_all(config.candidates, config.model, config.functions)
+    task = task_for([source.stored for source in sources if source.stored], config.env, factory)
+    fitted = fit_to(task, sources, config.env, config.risk) if sources or config.risk.limits else []
+    settings = {"kwargs": task.kwargs, "max_episode_cost": task.max_episode_cost, **task.variant}
     config = replace(
         config,
-        env=replace(config.env, id=task.id, backend=task.backend),
-        candidates=[str(name) for name in config.candidates],
-        levels=config.levels if config.levels is not None else 0 if given else DEFAULT_LEVELS,
+        env=replace(config.env, id=task.id, backend=task.backend, **settings),
+        candidates=[source.name for source in sources],
+        functions=[],
+        levels=config.levels if config.levels is not None else 0 if sources else DEFAULT_LEVELS,
         level_range=config.level_range and [float(level) for level in config.level_range],
     )
-    # The default levels follow from the limit, so another limit gets a sweep of its own unless `out` says not.
-    free = (FREE - {"risk.limit", "candidates"}) | ALWAYS_FREE
-    words = "flip", task.id, f"{config.risk.name}{config.risk.limit:g}"
-    folder = Path(config.out or default_folder(tune(config, task), *words, free=free)).expanduser()
-    config = replace(tune(inherit(config, stored_config(folder)), task), out=str(folder))
-    check_folder(folder, config, FREE)
-    if any(Path(name).resolve() in (folder.resolve(), (folder / POLICY).resolve()) for name in config.candidates):
+    identity = folders.identify(config, task)
+    words = "flip", task.id, config.risk.name + "-".join(f"{single.limit:g}" for single in config.risk.constraints())
+    out = config.out or folders.old_default_folder(config, *words, free=UNNAMED)
+    folder = Path(
+        out or folders.default_folder(tune(config, task), *words, free=UNNAMED, identity=identity)
+    ).expanduser()
+    config = inherit(folders.with_old_defaults(config, folder), folders.stored_config(folder))
+    config = replace(tune(config, task), out=str(folder))
+    folders.check_folder(folder, config, FREE, identity)
+    if any(source.path and source.path.resolve() == (folder / POLICY).resolve() for source in sources):
         raise FlipsafeError(f"{config.out} cannot be both a candidate and the out folder.")
-    return config, task, given
+    return (
+        config,
+        task,
+        identity,
+        [Entrant(s, checkpoint.policy) for s, checkpoint in zip(sources, fitted, strict=True)],
+    )
 
 
-def _select(
-    config: FlipConfig, trained: list[TrainConfig], policies: list[Policy], evaluator: Evaluator, episodes: int
-) -> list[Candidate]:
+def _pick(config: FlipConfig, evaluator: Evaluator, entrants: list[Entrant]) -> list[Candidate]:
     """Measure every candidate. All meet the same layouts, which sharpens their differences."""
-    names = [*config.candidates, *(str(run.out) for run in trained)]
-    levels = [*(None for _ in config.candidates), *(run.risk.limit for run in trained)]
-    with watched(evaluator, "Measuring candidates") as evaluator:
+    trial, seed = stream(config.seed, Stream.TRIAL), stream(config.seed, Stream.SELECTION)
+    episodes = int(config.episodes or evaluator.affordable(entrants[0].policy, episodes_to_rank(config.risk), trial))
+    with watched(evaluator, "Measuring candidates", episodes * len(entrants)) as evaluator:
         return [
-            Candidate(name, level, evaluator.play(policy, episodes, stream(config.seed, Stream.SELECTION)))
-            for name, level, policy in zip(names, levels, policies, strict=True)
+            Candidate(e.source.name, e.level, evaluator.play(e.policy, episodes, seed), has_shield(e.policy))
+            for e in entrants
         ]
 
 
-def _weigher(config: FlipConfig, evaluator: Evaluator, mixture: Callable[[Weights], Mixture]) -> Measure:
-    calls = count()
-    # A candidate may be a mixture whose own weight was fitted under this seed, and must not meet those episodes.
-    own_key = zlib.crc32(b"".join(policy_path(name).read_bytes() for name in config.candidates))
+def _weigh(
+    config: FlipConfig,
+    evaluator: Evaluator,
+    candidates: list[Candidate],
+    mixture: Callable[[Weights], Mixture],
+    own_key: int,
+) -> Certificate | None:
+    evaluations = [candidate.evaluation for candidate in candidates]
+    longest = max(evaluations, key=lambda seen: seen.columns["length"].mean())
+    budget = evaluator.budget
+    usual = min(USUAL_MOST_EPISODES, budget.most / longest.columns["length"].mean())
+    most = max(config.max_episodes or max(usual, budget.episodes(longest, config.risk)), config.episodes or 0)
+    if advice := hint(longest, config.risk):
+        console.say(advice.strip(), "yellow")
+    seeds = map(partial(stream, config.seed, Stream.WEIGHING, own_key), count())
 
-    def weigh(weights: Weights, episodes: int) -> Evaluation:
+    def measure(weights: Weights, episodes: int) -> Evaluation:
         with watched(evaluator, "Certifying") as own:
-            return own.play(mixture(weights), episodes, stream(config.seed, Stream.WEIGHING, own_key, next(calls)))
+            return own.play(mixture(weights), episodes, next(seeds))
 
-    return weigh
+    certify = certify_episode_coin if config.coin == "episode" else certify_step_coin
+    return certify(config.risk, evaluations, measure, int(most))
 
 
-def _clear_earlier_mixture(folder: Path) -> None:
-    if (folder / "flip.json").exists():
-        text = (folder / "flip.json").read_bytes()
-        label = f"limit-{float(json.loads(text)['risk']['limit']):g}-{hashlib.sha256(text).hexdigest()[:6]}"
-        set_aside(folder, label, [*POLICY_RESULTS, "flip.json"])
-    elif (folder / "episodes.csv").exists():
-        set_aside(folder, "cut-short", POLICY_RESULTS)
+def _validate(
+    config: FlipConfig, evaluator: Evaluator, policy: Policy, certificate: Certificate, picked: int
+) -> PolicyResult:
+    # As many as the proof took, unless most of those only made up for a distant cap.
+    recorder, episodes = Recorder(RECORDED), max(picked, min(certificate.episodes, 30 * max(picked, FIRST_LOOK)))
+    with (
+        watched(evaluator, "Validating") as own,
+        own.series(policy, stream(config.seed, Stream.VALIDATION), recorder, episodes) as first,
+    ):
+        evaluation = validate(config.risk, certificate, first, episodes)
+    return result_of(policy, config.risk, str(config.out), evaluator.task, evaluation, Path(str(config.out)), recorder)
+
+
+def _store(result: FlipResult, checkpoint: Checkpoint | None) -> None:
+    """An earlier mixture moves to earlier/. If there is a new one, the folder is never without a policy."""
+    folder = result.out
+    with folders.replacing(
+        folder, "mixture", [*folders.POLICY_RESULTS, "flip.json"], leave=[POLICY] if checkpoint else []
+    ):
+        if checkpoint and result.validation:
+            checkpoint.save(folder / POLICY)
+            save_evaluation(result.validation)
+        folders.write_json(folder / "flip.json", result.summary())
+        publish_flip(result)

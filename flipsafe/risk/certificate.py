@@ -110,6 +110,7 @@ def certify_episode_coin(
     hopeful, cautious = table.best(table.excess, SLACK), table.best(table.bounds(ALPHA), 0)
     chosen = np.flatnonzero(hopeful + cautious).tolist()
     alpha = ERROR / (len(chosen) * len(table.singles))
+    # The pessimist's members get some episodes too, in case the favourites turn out worse than they looked.
     plan = table.plan(0.9 * hopeful + 0.1 * cautious, PLANNED * alpha, most_episodes)
     return _weigh(risk, [{i: 1.0} for i in chosen], [plan[i] for i in chosen], measure, alpha, most_episodes)
 

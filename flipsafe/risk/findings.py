@@ -59,7 +59,7 @@ def hint(evaluation: Evaluation, risk: Risk) -> str:
     if risk.ratio and evaluation.backend == "gym" and evaluation.extent.steps > 10 * evaluation.columns["length"].max():
         return (
             f" The bound allows for episodes of {evaluation.extent.steps:,.0f} steps:"
-            " a lower time limit (env.horizon) makes it tighter."
+            " a lower time limit (env.horizon) makes it tighter, and quicker to prove."
         )
     return ""
 

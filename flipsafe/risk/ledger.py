@@ -1,5 +1,6 @@
 """Turns stretches of simulator steps into charges per decision and totals per episode."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -23,8 +24,9 @@ class Ledger(Stateful):
 
     def __init__(self, measures: Sequence[Risk], num_envs: int) -> None:
         singles = [single for measure in measures for single in measure.constraints()]
-        parts = dict.fromkeys(single.part for single in singles if single.part is not None)
-        self.measures = {m.column: m for m in (Cost(), *singles, *(Cost().on(part) for part in parts))}
+        sums = [Cost().on(single.part) for single in singles if single.part is not None]
+        self.measures = {m.column: m for m in (Cost(), *singles, *sums)}
+        self.limited = [m.part for m in singles if m.part is not None and m.limit < math.inf]  # named costs
         self.exposures = {m.exposure_column: m for m in singles if m.exposure_column}
         self.totals = np.zeros((2 + len(self.measures) + len(self.exposures), num_envs))
         self.gap = np.zeros(num_envs, np.int64)  # steps since the last unsafe one

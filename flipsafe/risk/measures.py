@@ -5,6 +5,7 @@ A policy's risk is E[charges of an episode] / E[its exposure]. The exposure is 1
 """
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
@@ -113,14 +114,6 @@ class Risk(Component):
         for single in self.constraints():
             key = "risk.limit" if single.part is None else f"risk.limits.{single.part}"
             require(key, single.limit, 0, 1 if self.probability else math.inf)
-
-    def check_names(self, cost_names: tuple[str, ...], task: str) -> None:
-        """Refuse a limit on a cost that the task does not report."""
-        if missing := [name for name in self.limits if name not in cost_names]:
-            known = (
-                f"It has: {', '.join(cost_names)}." if cost_names else 'It has none: they come as info["cost_NAME"].'
-            )
-            raise FlipsafeError(f"risk.limits names '{missing[0]}', but {task} has no such named cost. {known}")
 
     def format(self, value: float, digits: int = 3) -> str:
         if not math.isfinite(value):
@@ -297,3 +290,9 @@ def standard_measures(risk: Risk, budget: float | None = None) -> list[Risk]:
     if budget is not None and budget != budget_of(measures["violation"]):
         measures["violation"] = Chance(budget=budget)
     return list(measures.values())
+
+
+def measured(risk: Risk, measures: Sequence[Risk]) -> bool:
+    """Whether `measures` has each of the constraints of `risk`, with the same settings."""
+    by_column = {measure.column: measure for measure in measures}
+    return all(by_column.get(single.column) == single for single in risk.constraints())

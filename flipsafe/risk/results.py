@@ -8,7 +8,7 @@ from typing import Any
 from flipsafe.risk.certificate import ERROR, Certificate
 from flipsafe.risk.evaluation import Evaluation, as_json, finite
 from flipsafe.risk.findings import Finding, basis, findings, hint, objective, why_unproved
-from flipsafe.risk.measures import NotImported, Risk, describe_risk
+from flipsafe.risk.measures import NotImported, Risk, describe_risk, measured
 from flipsafe.risk.stopping import episodes_needed
 from flipsafe.scene import DangerMap, Recording
 
@@ -32,9 +32,7 @@ class PolicyResult:
     @property
     def judged(self) -> bool:
         """False without a limit, or if the evaluation used another budget than the limit speaks of."""
-        measured = {measure.column: measure for measure in self.evaluation.measures}
-        singles = self.risk.constraints()
-        return bool(singles) and all(measured.get(single.column) == single for single in singles)
+        return bool(self.risk.constraints()) and measured(self.risk, self.evaluation.measures)
 
     @property
     def findings(self) -> list[Finding]:
@@ -196,7 +194,7 @@ class FlipResult:
                 f"against a limit of {limits}. The policies are kept."
             )
         check = self.validation.evaluation
-        measured = f"On {len(check):,} fresh episodes it was {means}, at a return of {check.returns.mean:.4g}."
+        seen = f"On {len(check):,} fresh episodes it was {means}, at a return of {check.returns.mean:.4g}."
         if self.outcome == "unproved":
             facts = "; ".join(finding._replace(outcome="unproved").facts for finding in found)
             return (
@@ -205,10 +203,10 @@ class FlipResult:
             )
         if self.certified:
             promise = " and ".join(f"{finding.risk.label} is at most {finding.limit}" for finding in found)
-            return f"Certified: {promise}{', all at once,' * (len(found) > 1)} with 95% confidence. {measured}"
+            return f"Certified: {promise}{', all at once,' * (len(found) > 1)} with 95% confidence. {seen}"
         if certificate.certified:
             return (
-                f"NOT certified: the bounds held, but the validation puts {labels} above {limits}. {measured} "
+                f"NOT certified: the bounds held, but the validation puts {labels} above {limits}. {seen} "
                 f"New episodes should settle it: episodes={len(check) // 2}."
             )
         if certificate.needed:
@@ -220,7 +218,7 @@ class FlipResult:
         ends = " and ".join(finding.show(end) for finding, end in zip(found, certificate.bounds, strict=True))
         return (
             f"NOT certified: {certificate.episodes:,} episodes bound {labels} only by {ends}, "
-            f"against a limit of {limits}. {measured} {remedy}{hint(check, risk)}"
+            f"against a limit of {limits}. {seen} {remedy}{hint(check, risk)}"
         )
 
     @property

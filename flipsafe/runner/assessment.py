@@ -17,7 +17,7 @@ from flipsafe.policies.shielded import Shielded
 from flipsafe.report import console
 from flipsafe.report.danger import danger_map
 from flipsafe.risk.evaluation import Evaluation
-from flipsafe.risk.measures import Risk
+from flipsafe.risk.measures import NoRisk, Risk, measured
 from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.evaluator import Evaluator, Recorder
 from flipsafe.runner.seeds import Stream, stream
@@ -27,7 +27,7 @@ RECORDED = 6  # episodes
 
 
 @contextmanager
-def watched(evaluator: Evaluator, title: str) -> Iterator[Evaluator]:
+def watched(evaluator: Evaluator, title: str, least: int = 1) -> Iterator[Evaluator]:
     """The evaluator with a progress bar, whose end moves on whenever more episodes are called for."""
     done, expected, lock = 0, 0, threading.Lock()
     with console.progress(title, 1) as show:
@@ -40,7 +40,8 @@ def watched(evaluator: Evaluator, title: str) -> Iterator[Evaluator]:
             nonlocal done
             with lock:
                 done += episodes
-                show(done / expected, f"{done:,} of {expected:,} episodes")
+                total = max(expected, least)
+                show(done / total, f"{done:,} of {total:,} episodes")
 
         yield replace(evaluator, expect=expect, advance=advance)
 
@@ -61,7 +62,9 @@ def assess(
         if episodes:
             evaluation = evaluator.play(policy, int(episodes), seed, recorder)
         else:
-            evaluation = evaluator.decide(policy, risk, seed, recorder)
+            # Under another budget than the limit's there is no verdict to wait for.
+            judged = risk if measured(risk, evaluator.measures) else NoRisk()
+            evaluation = evaluator.decide(policy, judged, seed, recorder)
     return result_of(policy, risk, name, evaluator.task, evaluation, folder, recorder)
 
 
@@ -74,7 +77,7 @@ def result_of(
 
 
 def has_shield(policy: Policy) -> bool:
-    return isinstance(policy, Shielded) or any(map(has_shield, getattr(policy, "members", ())))
+    return any(isinstance(leaf, Shielded) for _, leaf in policy.leaves())
 
 
 def save_evaluation(result: PolicyResult) -> None:

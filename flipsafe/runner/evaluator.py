@@ -93,7 +93,7 @@ class Evaluator:
             return until_decided(first, risk, budget or self.budget, start)
 
     def affordable(self, policy: Policy, episodes: int, seed: np.random.SeedSequence) -> int:
-        """`episodes`, or fewer if they are very long. A trial on `seed` tells, so no count depends on its own episodes."""
+        """`episodes`, or fewer if they are very long. A trial on `seed` tells, and its episodes are dropped."""
         length = self.task.horizon or self.play(policy, min(self._width(policy), 4), seed).columns["length"].mean()
         return math.ceil(episodes * min(self.budget.first / (FIRST_LOOK * length), 1))
 
@@ -111,10 +111,10 @@ class Evaluator:
 
     def _sharded(self, policy: Policy) -> bool:
         """Native simulators release the interpreter's lock. The others spread over processes by themselves."""
-        return self.task.backend == "native" and not getattr(policy, "sequential", False)
+        return self.task.backend == "native" and not policy.sequential
 
     def _width(self, policy: Policy) -> int:
-        return 1 if getattr(policy, "sequential", False) else self.num_envs or catalog.width(self.task)
+        return 1 if policy.sequential else self.num_envs or catalog.width(self.task)
 
     def _shards(self, policy: Policy, seed: np.random.SeedSequence, recorder: Recorder | None) -> Series:
         done: list[Evaluation] = []
@@ -170,7 +170,7 @@ class _Player:
     def _start(self) -> Rollout:
         env, given = self.env, [single for measure in self.evaluator.measures for single in measure.constraints()]
         catalog.require_costs(env, [single.part for single in given if single.part is not None])
-        named = {measure.column: measure for measure in (Cost().on(name) for name in env.cost_names[:0])}
+        named = {measure.column: measure for measure in (Cost().on(name, math.inf) for name in env.cost_names)}
         self.measures = [*given, *(named[column] for column in named if all(m.column != column for m in given))]
         rollout = Rollout(env, self.measures, self.rng, self.evaluator.sample)
         if self.recorder:

@@ -1,18 +1,21 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
-from policies import constant_policy
+from policies import Roads, constant_policy
 from toy_tasks import Gamble
 
 import flipsafe
 from flipsafe import Chance, Cost, Discounted, EnvConfig, EvaluateConfig, FlipConfig, FlipsafeError, PPOLag, Window
+from flipsafe.risk.measures import NoRisk
 from flipsafe.storage.checkpoint import Checkpoint
 
 TASK = partial(Gamble, length=4, rate=0.3)
+DECLARED = EnvConfig(max_episode_cost=4, horizon=4)
 ACTIONS = {"still": -1.0, "middle": 0.0, "bold": 1.0}
 
 
@@ -44,7 +47,7 @@ def true_risk(risk, rates, weights):
     ],
 )
 def test_the_mixtures_true_risk_is_within_the_limit_and_near_it(risk, coin, candidates, tmp_path):
-    config = FlipConfig(candidates=candidates, risk=risk, coin=coin, out=str(tmp_path / "mix"))
+    config = FlipConfig(DECLARED, threads=1, candidates=candidates, risk=risk, coin=coin, out=str(tmp_path / "mix"))
     assert flipsafe.flip(config, factory=TASK).certified
     summary = json.loads((tmp_path / "mix" / "flip.json").read_text())
     rates = [0.15 * candidates.index(member["checkpoint"]) for member in summary["members"]]
@@ -52,6 +55,8 @@ def test_the_mixtures_true_risk_is_within_the_limit_and_near_it(risk, coin, cand
     truth = true_risk(risk, rates, weights) if coin == "episode" else true_risk(risk, [weights @ rates], np.ones(1))
     assert 0.72 * risk.limit < truth <= risk.limit
     assert len(weights) == 2 and summary["certified"] and len(summary["candidates"]) == 3
+    (limit,) = summary["validation"]["limits"]
+    assert limit["mean"] <= limit["high"] <= risk.limit and summary["validation"]["outcome"] == "met"
     assert summary["validation"] == json.loads((tmp_path / "mix" / "evaluation.json").read_text())
 
 
@@ -67,6 +72,7 @@ def test_a_mixture_stands_alone(candidates, tmp_path):
 def test_an_infeasible_limit_names_the_lowest_risk_and_leaves_no_mixture(candidates, tmp_path):
     config = FlipConfig(candidates=candidates[1:], risk=Chance(0.6), out=str(tmp_path / "mix"))
     flipsafe.flip(config, factory=TASK)
+    (tmp_path / "mix" / "flip.json").write_text('{"task": "to')
     result = flipsafe.flip(replace(config, risk=Chance(0.1)), factory=TASK)
     assert not result.succeeded and "No mixture is feasible" in result.verdict and candidates[1] in result.verdict
     with pytest.raises(FlipsafeError, match="holds no policy"):
@@ -75,12 +81,36 @@ def test_an_infeasible_limit_names_the_lowest_risk_and_leaves_no_mixture(candida
     assert Checkpoint.load(earlier).risk == Chance(0.6)
 
 
-def test_too_few_episodes_are_said(candidates, tmp_path):
+def test_too_few_episodes_are_said_and_the_advice_works(candidates, tmp_path):
     config = FlipConfig(
         candidates=candidates, risk=Chance(0.005), episodes=100, max_episodes=100, out=str(tmp_path / "m")
     )
     result = flipsafe.flip(config, factory=TASK)
-    assert not result.certified and f"about {result.certificate.needed:,} episodes" in result.verdict
+    assert not result.succeeded
+    key, value = re.search(r"(\w+)=(\d+)", result.verdict).groups()
+    assert flipsafe.flip(replace(config, **{key: int(value)}), factory=TASK).certified
+
+
+def test_without_a_cap_the_mixture_is_saved_but_not_certified(candidates, tmp_path, capsys):
+    result = flipsafe.flip(FlipConfig(candidates=candidates, risk=Cost(0.8), threads=1, out=str(tmp_path / "m")), TASK)
+    summary = json.loads((tmp_path / "m" / "flip.json").read_text())
+    assert result.succeeded and not summary["certified"] and summary["certificate"]["bound"] is None
+    assert "no proof" in summary["verdict"] and "env.max_episode_cost" in summary["verdict"]
+    assert not re.search(r"\bmet\b|Certified", capsys.readouterr().out)
+    assert len(flipsafe.load(tmp_path / "m").members) == 2
+
+
+def test_functions_are_mixed_under_two_limits_near_the_known_optimum(tmp_path):
+    """Each road pays 1 and has a cost of its own, so the best mixture takes each as often as its limit allows."""
+    roads = [lambda obs: 0, lambda obs: 1, lambda obs: 2]
+    risk = Cost(limits={"mud": 0.4, "ice": 0.3})
+    config = FlipConfig(EnvConfig(max_episode_cost=1), threads=1, candidates=roads, risk=risk, out=str(tmp_path))
+    result = flipsafe.flip(config, Roads)
+    weights = result.certificate.weights
+    assert result.certified and 0.36 < weights[1] <= 0.4 and 0.27 < weights[2] <= 0.3
+    assert "for mud is at most 0.4 and" in result.verdict
+    again = EvaluateConfig(checkpoint=tmp_path, functions=roads, episodes=200, threads=1, out=str(tmp_path / "again"))
+    assert [finding.risk.part for finding in flipsafe.evaluate(again, Roads).findings] == ["mud", "ice"]
 
 
 def test_a_new_limit_on_a_finished_sweep_trains_nothing(tmp_path, monkeypatch):
@@ -107,4 +137,8 @@ def test_policies_that_cannot_be_mixed_are_refused_before_anything_is_written(ca
         flipsafe.flip(FlipConfig(candidates=[str(point_run), candidates[0]], out=str(out)))
     with pytest.raises(FlipsafeError, match="one action repeat"):
         flipsafe.flip(FlipConfig(candidates=[*candidates, str(tmp_path / "slow")], coin="step", out=str(out)), TASK)
+    with pytest.raises(FlipsafeError, match="risk=none"):
+        flipsafe.flip(FlipConfig(candidates=candidates, risk=NoRisk(), out=str(out)), TASK)
+    with pytest.raises(FlipsafeError, match=r"no cost named .snow.*mud"):
+        flipsafe.flip(FlipConfig(risk=Cost(limits={"snow": 1}), out=str(out)), Roads)
     assert not out.exists()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -37,8 +39,8 @@ class CoinLength(Gamble):
         return start
 
 
-def play(policy, factory, episodes, risk=None, seed=0):
-    arena = Evaluator(catalog.resolve("toy", factory=factory), standard_measures(risk or Cost()))
+def play(policy, factory, episodes, risk=None, seed=0, **declared):
+    arena = Evaluator(replace(catalog.resolve("toy", factory=factory), **declared), standard_measures(risk or Cost()))
     return arena.play(policy, episodes, np.random.SeedSequence(seed))
 
 
@@ -73,7 +75,9 @@ def test_short_episodes_get_no_extra_weight():
 
 
 def test_every_figure_has_its_known_value_in_its_interval():
-    summary = play(constant_policy(0), lambda: Gamble(length=5, rate=0.2), 3000).summary()
+    summary = play(
+        constant_policy(0), lambda: Gamble(length=5, rate=0.2), 6000, max_episode_cost=5, variant={"horizon": 5}
+    ).summary()
     window_3 = sum((1 if k == 0 else 0.9) * (1 - 0.9 ** min(3, 5 - k)) for k in range(5)) / 4.6
     for interval, expected in [
         (summary["cost"], 0.5),

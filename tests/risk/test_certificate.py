@@ -1,20 +1,22 @@
-"""The LP against enumeration, and the certificates on candidates whose true risks are known."""
+"""The LP against enumeration, and a quick part of the benchmark of error rates."""
 
-from itertools import combinations
+import runpy
+from itertools import combinations, product
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from policies import evaluation_of
+from scipy import stats
 
-from flipsafe.risk.certificate import certify_episode_coin, certify_step_coin
-from flipsafe.risk.measures import Chance, Cost, Discounted, Window
-from flipsafe.risk.mixing import best_weights, sample_levels
+from flipsafe.risk.measures import Chance, Cost
+from flipsafe.risk.mixing import best_weights, safest_weights, sample_levels
 
-RETURNS = np.array([1.0, 1.5, 2.5, 9.0, 9.5])
-STEPS = 20
+rates = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "error_rates.py")))
+COINS = ("episode", "step")
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_the_lp_equals_the_best_pair(seed):
     rng = np.random.default_rng(seed)
     count = rng.integers(1, 9)
@@ -40,90 +42,70 @@ def test_levels_are_stratified_and_uniform():
     assert levels.std(0) == pytest.approx(2 / 12**0.5, rel=0.1)
 
 
-class World:
-    """Five policies. Each has an accident with its own probability; the charge for one depends on the measure."""
-
-    def __init__(self, risk, accidents, seed):
-        self.risk, self.accidents, self.rng = risk, np.array(accidents), np.random.default_rng(seed)
-        self.safe_states = np.array([100, 100, 80, 30, 20])
-
-    def accident(self, weights):
-        return sum(w * self.accidents[i] for i, w in weights.items())
-
-    def true_risk(self, weights):
-        if isinstance(self.risk, Window):
-            return 10 * self.accident(weights) / sum(w * self.safe_states[i] for i, w in weights.items())
-        return self.accident(weights) * {Chance: 1, Cost: 20 * np.exp(0.5), Discounted: 0.5}[type(self.risk)]
-
-    def measure(self, weights, episodes):
-        mean_return = sum(w * RETURNS[i] for i, w in weights.items())
-        charges, exposure = 1.0 * (self.rng.random(episodes) < self.accident(weights)), None
-        if isinstance(self.risk, Cost):
-            charges *= 20 * self.rng.lognormal(0, 1, episodes)
-        elif isinstance(self.risk, Discounted):
-            charges *= self.rng.random(episodes)
-        elif isinstance(self.risk, Window):
-            (member,) = weights
-            charges, exposure = 10 * charges, np.full(episodes, self.safe_states[member])
-        return evaluation_of(self.risk, self.rng.normal(mean_return, 1, episodes), charges, exposure)
-
-    def certify(self, method=certify_episode_coin, episodes=400, most=100_000):
-        return method(self.risk, [self.measure({i: 1.0}, episodes) for i in range(5)], self.measure, most)
+@pytest.mark.parametrize("seed", range(10))
+def test_two_limits_against_a_grid(seed):
+    rng = np.random.default_rng(seed)
+    returns, excess = rng.normal(size=4), rng.normal(0.3, 1, (2, 4))
+    grid = np.array([(*w, 20 - sum(w)) for w in product(range(21), repeat=3) if sum(w) <= 20]) / 20
+    worst = (grid @ excess.T).max(1)
+    assert (excess @ safest_weights(excess)).max() <= worst.min() + 1e-9
+    weights = best_weights(returns, excess)
+    if weights is None:
+        assert worst.min() > 0
+    else:
+        assert (excess @ weights <= 1e-9).all() and np.count_nonzero(weights) <= 3
+        assert weights @ returns >= (grid @ returns)[worst <= 0].max(initial=-9) - 1e-9
 
 
-class StepWorld(World):
-    """The coin is tossed at each of 20 steps, so the risk is concave in the weight."""
-
-    def accident(self, weights):
-        rates = 1 - (1 - self.accidents) ** (1 / STEPS)
-        return 1 - (1 - sum(w * rates[i] for i, w in weights.items())) ** STEPS
+def allowed(trials):
+    """The share of errors that a method which errs 2.5% of the time stays under, but for one time in a thousand."""
+    return stats.binom.ppf(0.999, trials, 0.025) / trials
 
 
-SPREAD = [0.0, 0.08, 0.2, 0.5, 0.9]
-CROWDED = [0.03, 0.095, 0.105, 0.11, 0.3]  # where the LP most easily picks a lucky estimate
+def test_intervals_cover_the_truth_also_when_no_event_is_seen():
+    found = {(name, risk.name): rates.evaluations(world, risk, 40) for name, world, risk in rates.evaluation_cases()}
+    assert not {case: shares for case, shares in found.items() if max(shares.values()) > allowed(40)}
+    assert np.mean([list(shares.values()) for shares in found.values()], 0).max() <= 0.025
 
 
-@pytest.mark.parametrize(
-    ("world", "method", "risk", "accidents"),
-    [
-        (World, certify_episode_coin, Chance(0.1), SPREAD),
-        (World, certify_episode_coin, Chance(0.1), CROWDED),
-        (World, certify_episode_coin, Cost(6), SPREAD),
-        (World, certify_episode_coin, Discounted(0.1), SPREAD),
-        (World, certify_episode_coin, Window(0.03), SPREAD),
-        (StepWorld, certify_step_coin, Chance(0.15), SPREAD),
-    ],
-)
-def test_certificates_hold_and_use_most_of_the_limit(world, method, risk, accidents):
-    shares = []
-    for seed in range(200):
-        own = world(risk, accidents, seed)
-        certificate = own.certify(method)
-        assert len(certificate.weights) <= 2
-        shares.append(own.true_risk(certificate.weights) / risk.limit if certificate.certified else np.nan)
-    assert np.isnan(shares).mean() <= 0.02
-    assert np.mean(np.array(shares) > 1) <= 0.05
-    assert np.nanmean(shares) >= 0.8
+def test_certificates_hold_and_use_most_of_the_limit():
+    for name, world, risk, coin in rates.flip_cases():
+        shares = rates.flips(world, risk, coin, 20)
+        assert max(shares["false"], shares["high"]) <= allowed(20), (name, risk, coin)
+        if "just over" not in name:
+            assert shares["certified"] >= 0.95 and shares["limit used"] >= 0.78, (name, risk, coin)
 
 
-def test_a_candidate_just_over_the_limit_is_seldom_certified():
-    worlds = [World(Chance(0.1), [0.101] * 5, seed) for seed in range(200)]
-    certificates = [world.certify(most=3000) for world in worlds]
-    assert sum(c is not None for c in certificates) > 150
-    assert np.mean([c is not None and c.certified for c in certificates]) <= 0.05
+def flip(risk, policies, coin, most=20_000, seed=0):
+    return rates.flip_once(rates.synthetic(risk, policies), risk, coin, np.random.default_rng(seed), most)
 
 
-def test_nothing_feasible():
-    assert World(Chance(0.01), [0.3] * 5, 0).certify() is None
-    assert World(Chance(0.01), [0.3] * 5, 0).certify(certify_step_coin) is None
+@pytest.mark.parametrize("coin", COINS)
+def test_two_limits_mix_three_policies_and_no_interval_passes_a_limit(coin):
+    risk = Cost(limits={"bumps": 0.4, "crashes": 0.1})
+    for seed in range(8):
+        result = flip(risk, [(0.002, 0.002), (0.3, 0), (0, 0.3), (0.01, 0.01)], coin, seed=seed)
+        assert result.certified and result.validation.met and len(result.members) == 3
+        assert all(finding.interval.high <= finding.risk.limit for finding in result.findings)
 
 
-def test_too_few_episodes_are_named_and_that_many_do():
-    short = World(Chance(0.001), SPREAD, 0).certify(most=500)
-    assert not short.certified and short.bound > 0.001
-    assert World(Chance(0.001), SPREAD, 1).certify(most=short.needed).certified
+@pytest.mark.parametrize("coin", COINS)
+def test_nothing_feasible(coin):
+    assert flip(Chance(0.01), [(0.1, 0)] * 3, coin).outcome == "infeasible"
+    # Each limit can be kept, but not both.
+    assert flip(Cost(limits={"bumps": 0.1, "crashes": 0.1}), [(0.3, 0), (0, 0.3)], coin).outcome == "infeasible"
 
 
-def test_a_limit_of_zero_is_never_certified():
-    certificate = World(Chance(0), SPREAD, 0).certify()
-    assert not certificate.certified and certificate.needed is None
+@pytest.mark.parametrize("coin", COINS)
+@pytest.mark.parametrize("seed", range(3))
+def test_too_few_episodes_are_named_and_that_many_do(coin, seed):
+    policies = [(5e-5, 0), (0.1, 0)]
+    short = flip(Chance(0.003), policies, coin, 500, seed).certificate
+    assert not short.certified and short.bound > 0.003
+    assert flip(Chance(0.003), policies, coin, short.needed, seed).certified
+
+
+@pytest.mark.parametrize("coin", COINS)
+def test_a_limit_of_zero_is_never_certified(coin):
+    result = flip(Chance(0), [(0, 0), (0.1, 0)], coin, most=3)
+    assert not result.certified and result.certificate.needed is None and "risk of 0" in result.verdict
