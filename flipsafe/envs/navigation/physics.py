@@ -16,7 +16,7 @@ ALL_STAGES = int(mujoco.mjtStage.mjSTAGE_ACC)
 SLACKS = (1.0, 4.0, 1000.0)
 
 
-class Island:
+class ContactBatch:
     """A MuJoCo batch for the worlds whose step needs the same bodies. It keeps nothing between steps."""
 
     def __init__(self, robot: Robot, things: list[Thing], size: int, threads: int) -> None:
@@ -52,7 +52,7 @@ class Physics:
         self.plans = np.zeros(size, plan_type(capacity))
         self.members = np.zeros((2 * last.count + 2, size), np.int64)
         self.counts = np.zeros(len(self.members), np.int64)
-        self.groups = {0: Island(robot, [], max(size, 256), threads)}  # roomy, since `place` may have many poses
+        self.groups = {0: ContactBatch(robot, [], max(size, 256), threads)}  # roomy, since `place` may have many poses
         self.sensors, model = self.groups[0].sensors, self.groups[0].batch.model
         is_cube = last.mobility == FREE and last.parts == (("box", (last.size[0],) * 3, (0, 0, 0)),)
         self.rules = np.array([(arena.rule, self.sensors, arena.sight, robot.timestep, True, is_cube)], stepping.RULES)
@@ -63,10 +63,10 @@ class Physics:
         if self.loose.mobility == TOWED and tick >= len(self.orbit):
             self.orbit = models.orbit(self.loose, self.robot.timestep, tick + tick // 8)
 
-    def group(self, key: int) -> Island:
+    def group(self, key: int) -> ContactBatch:
         if key not in self.groups:
             things = [self.loose] * (key // 2) + self.fixed * (key % 2)
-            self.groups[key] = Island(self.robot, things, self.size, self.threads)
+            self.groups[key] = ContactBatch(self.robot, things, self.size, self.threads)
         return self.groups[key]
 
     def place(self, worlds: np.ndarray, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
@@ -95,7 +95,7 @@ class Physics:
         while count := self.decide(ids, *arrays, share=share):
             if count < 0:
                 raise FlipsafeError("An action is NaN.")
-            ids = waiting.nonzero()[0]
+            ids, share = waiting.nonzero()[0], min(share, 48)  # amid contacts, every step is more work
             if all(self.simulate(worlds, ids, slack) for slack in SLACKS):
                 raise FlipsafeError("The simulation diverged.")
 
