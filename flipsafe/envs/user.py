@@ -41,9 +41,11 @@ def find_spec(id: str) -> EnvSpec:
 class AnyTimeLimit(TimeLimit):
     """Also passes on a step of six values, which Gymnasium's rejects."""
 
+    _elapsed_steps: Any
+
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self._elapsed_steps += 1  # type: ignore[operator]
+        self._elapsed_steps += 1
         return result if self._elapsed_steps < self._max_episode_steps else (*result[:-2], True, result[-1])
 
 

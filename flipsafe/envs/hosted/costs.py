@@ -28,7 +28,7 @@ class CostGuard:
 
     def declare(self, cap: Any = None, names: Any = None) -> None:
         if cap is not None:
-            if not (isinstance(cap, Real) and cap >= 0):
+            if not (isinstance(cap, Real) and float(cap) >= 0):
                 raise BrokenEnv(f"has a max_episode_cost of {cap!r:.80}. It must be a number, 0 or more.")
             self.cap = float(cap) if math.isfinite(cap) else None
         if names is not None:

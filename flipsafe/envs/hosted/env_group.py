@@ -16,7 +16,7 @@ from gymnasium.wrappers import TimeLimit
 
 HERE = str(Path(__file__).parent)
 LONGEST_EPISODE = 20_000  # steps, for an environment that declares no time limit
-SCALARS = (float, int, np.floating, np.integer, np.bool_)
+SCALARS: Any = (float, int, np.floating, np.integer, np.bool_)
 DECLARED = ("safety_inputs", "max_episode_cost", "cost_names")  # optional attributes of an environment
 
 
@@ -167,7 +167,7 @@ class EnvGroup:
         if type(obs) is np.ndarray and obs.shape == self.box_shape and (not self.image or obs.dtype == np.uint8):
             return obs.ravel()
         check_fit(self.space, obs)
-        flat = spaces.flatten(self.space, obs)
+        flat: Any = spaces.flatten(self.space, obs)
         if self.image and not np.array_equal(flat, np.ravel(obs)):
             raise BrokenEnv("returned an image that is not of whole numbers from 0 to 255, as its uint8 space says.")
         return flat

@@ -156,7 +156,7 @@ class InWorkers(Hosted):
     def step_copies(self, actions: np.ndarray, repeat: int) -> Step:
         replies = self.ask([("step", actions[share].tobytes(), repeat) for share in self.shares])
         *arrays, costs, info = zip(*replies, strict=True)
-        fields = [*map(np.concatenate, arrays), self.merge(costs, 0.0, repeat), self.merge(info, np.nan)]
+        fields: list[Any] = [*map(np.concatenate, arrays), self.merge(costs, 0.0, repeat), self.merge(info, np.nan)]
         return Step(*fields)
 
     def merge(self, parts: tuple[dict[str, np.ndarray], ...], absent: float, *shape: int) -> dict[str, np.ndarray]:

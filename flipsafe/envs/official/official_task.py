@@ -65,7 +65,7 @@ def make(recipe: tuple[str, int, dict[str, Any]]) -> Any:
             raise ValueError(f"use {other} in place of the config's {key}.")
     arguments = {key: value for key, value in kwargs.items() if key != "config"}
     # The host makes its own checks.
-    env = NamedCosts(
+    env: Any = NamedCosts(
         safety_gymnasium.make(id, **arguments | {"max_episode_steps": horizon, "disable_env_checker": True})
     )
     env.max_episode_cost = horizon  # a step costs 0 or 1
