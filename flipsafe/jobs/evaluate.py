@@ -15,8 +15,7 @@ from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Policy
-from flipsafe.report.comparison import Comparison
-from flipsafe.report.publish import publish, publish_comparison, read_history, write_report
+from flipsafe.report.publish import publish, publish_comparison, write_report
 from flipsafe.risk.measures import Cost, NoRisk, Risk, budget_of, standard_measures
 from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.assessment import assess, save_evaluation
@@ -85,8 +84,7 @@ def _compare(
             results.append(result)
             if _tell(hooks, config, subject, result).stops:
                 break
-        histories = [read_history(Path(result.checkpoint).expanduser()) for result in results]
-        publish_comparison(Comparison(results, histories, folder, reported))
+        publish_comparison(results, folder)
     return results
 
 

@@ -1,6 +1,6 @@
 """The three experiments on almost-sure constraints: the chain, the grid with holes and the aisle."""
 
-import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,8 @@ from flipsafe.conf.schema import TabularConfig
 from flipsafe.conf.schema.job import LARGEST_SEED
 from flipsafe.errors import FlipsafeError, require
 from flipsafe.report import tabular as report
+from flipsafe.report.style import saved, themed
+from flipsafe.storage.files import MANIFEST, own_files, read_json, write_bytes, write_json
 from flipsafe.tabular.examples import AISLE, GRID
 from flipsafe.tabular.policy import Episodes
 
@@ -19,6 +21,7 @@ AISLE_EPISODES = 500
 RUNS = 100
 PENALTY = 10
 DELTA = 0.05
+FIGURES, FORMATS = "tabular.json", ("png", "pdf")
 
 
 def tabular(config: TabularConfig) -> dict:
@@ -26,19 +29,26 @@ def tabular(config: TabularConfig) -> dict:
     seed, out = config.seed, Path(config.out).expanduser()
     require("seed", seed, 0, LARGEST_SEED)
     rng = np.random.default_rng(seed)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FlipsafeError(f"Cannot make the folder {out}: {error.strerror}.") from error
+    experiments = {"chain": _chain, "grid": _grid, "aisle": _aisle}
+    names = [FIGURES, *(f"{name}.{suffix}" for name in experiments for suffix in FORMATS)]
     figures: dict = {"seed": seed}
-    for name, experiment in (("chain", _chain), ("grid", _grid), ("aisle", _aisle)):
-        figures[name], plot = experiment(rng.integers(2**63, size=RUNS).tolist())
-        for suffix in ("png", "pdf"):
-            plot.savefig(out / f"{name}.{suffix}", dpi=130)
-    (out / "tabular.json").write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+    with own_files(out, names, ours=_is_ours(out / FIGURES, experiments)), themed():
+        for name, experiment in experiments.items():
+            figures[name], plot = experiment(rng.integers(2**63, size=RUNS).tolist())
+            for suffix in FORMATS:
+                write_bytes(out / f"{name}.{suffix}", saved(plot, suffix))
+        write_json(out / FIGURES, figures)
     print(report.summary(figures))
     print(f"\nPlots and tabular.json are in {out}")
     return figures
+
+
+def _is_ours(path: Path, experiments: Iterable[str]) -> bool:
+    """Whether this is the tabular.json of a folder that has no list of flipsafe's files yet."""
+    try:
+        return not (path.parent / MANIFEST).exists() and bool(read_json(path, keys=["seed", *experiments]))
+    except (FlipsafeError, OSError):
+        return False
 
 
 def _chain(seeds: list[int]) -> tuple[dict, report.Figure]:

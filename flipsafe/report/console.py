@@ -4,14 +4,20 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich import box
 from rich import progress as columns
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
+from rich.text import Text
 
-from flipsafe.risk.bounds import Interval
+from flipsafe.report import figures
+from flipsafe.report.table import Cell, Table
+from flipsafe.report.wording import count, promise, tone
 from flipsafe.risk.results import FlipResult, PolicyResult
 
 LOG_SECONDS = 15  # between progress lines, where there is no terminal to redraw
+LOG_WIDTH = 200  # characters, so that a log does not break a name or an interval
+STYLES = {"good": "bold green", "unsure": "bold yellow", "bad": "bold red", "plain": "bold"}
 
 Advance = Callable[[float, str], None]  # takes the work done so far, and a status
 
@@ -56,47 +62,46 @@ def progress(title: str, total: float) -> Iterator[Advance]:
 
 def show_policy(result: PolicyResult) -> None:
     evaluation = result.evaluation
-    rows = [("return", *_cells(evaluation.returns, "{:.4g}".format))]
-    rows += [(m.label, *_cells(evaluation.interval(m), m.format)) for m in evaluation.measures]
-    say(f"{result.task}, {evaluation.backend} back end, {len(evaluation):,} episodes, {evaluation.actions} actions")
+    episodes = count(len(evaluation), "episode")
+    say(f"{result.task}, {evaluation.backend} back end, {episodes}, {evaluation.actions} actions")
+    rows = [(label, cell.text, cell.note) for label, cell in figures.all_measures(evaluation)]
     show_table(("", "mean", "95% interval"), rows)
 
 
-def show_verdict(result: PolicyResult | FlipResult, good: bool) -> None:
+def show_verdict(result: PolicyResult | FlipResult) -> None:
+    if result.risk.constraints():
+        say(f"The promise: {promise(result.risk)} {result.cost_meaning}".strip())
+    if result.outcome in ("met", "certified"):
+        say(result.basis)
     say(f"Report: {result.out / 'report.html'}")
-    say(result.verdict, "bold green" if good else "bold red")
+    say(result.verdict, STYLES[tone(result.outcome)])
 
 
 def show_flip(result: FlipResult) -> None:
-    risk = result.risk
-    weights = result.certificate.weights if result.certificate else {}
-    rows = [
-        (
-            c.checkpoint,
-            "" if c.level is None else risk.format(c.level),
-            f"{c.evaluation.returns.mean:.4g}",
-            *_cells(c.evaluation.interval(risk), risk.format),
-            f"{weights[index]:.3f}" if index in weights else "",
-        )
-        for index, c in enumerate(result.candidates)
-    ]
-    show_table(("candidate", "level", "return", risk.label, "95% interval", "weight"), rows)
+    show(figures.candidates(result))
     for folder, cause in result.failures.items():
         say(f"{folder} failed and was left out: {cause}", "yellow")
     if result.validation:
         show_policy(result.validation)
         say(result.gain)
-    show_verdict(result, result.certified)
+    show_verdict(result)
 
 
-def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table()
+def show(table: Table) -> None:
+    def text(cell: Cell) -> Text:
+        tag = f" ({cell.tag})" if cell.tag else ""
+        return Text.assemble((cell.text + tag, STYLES.get(cell.tone, "")), (f"\n{cell.note}" * bool(cell.note), "dim"))
+
+    show_table(table.header, [[text(cell) for cell in row.cells] for row in table.rows])
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
+    table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for index, name in enumerate(header):
         table.add_column(name, justify="right" if index else "left", overflow="fold")
     for row in rows:
         table.add_row(*row)
-    console().print(table)
-
-
-def _cells(interval: Interval, show: Callable[[float], str]) -> tuple[str, str]:
-    return show(interval.mean), f"{show(interval.low)} to {show(interval.high)}"
+    screen = console()
+    if not screen.is_terminal:
+        screen.width = LOG_WIDTH
+    screen.print(table)

@@ -1,6 +1,5 @@
 """Asks a shield's barrier about every place in an arena."""
 
-from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
@@ -9,7 +8,6 @@ from threadpoolctl import threadpool_limits
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.policies.base import Policy
-from flipsafe.policies.mixture import Mixture
 from flipsafe.policies.shielded import Shielded
 from flipsafe.scene import DangerMap, cell_centres
 
@@ -22,7 +20,8 @@ WIDTH = 64  # robots that are placed at once
 
 def danger_map(policy: Policy, task: Task) -> DangerMap | None:
     """The map of the shield with the most weight. None without a shield, or if the task cannot be surveyed."""
-    weight, shield = max(_shields(policy, 1.0), key=lambda found: found[0], default=(0.0, None))
+    shields = [(weight, leaf) for weight, leaf in policy.leaves() if isinstance(leaf, Shielded)]
+    weight, shield = max(shields, key=lambda found: found[0], default=(0.0, None))
     if shield is None:
         return None
     with closing(catalog.make_env(task, WIDTH, np.random.SeedSequence(0))) as env, threadpool_limits(1):
@@ -40,11 +39,3 @@ def danger_map(policy: Policy, task: Task) -> DangerMap | None:
         headings = np.linspace(0, 2 * np.pi, HEADINGS, endpoint=False)
         shares = {s: np.mean([cornered(h, s) for h in headings], 0).reshape(CELLS, CELLS) for s in SPEEDS}
     return DangerMap(scene, reach, shares, shield.threshold, weight)
-
-
-def _shields(policy: Policy, weight: float) -> Iterator[tuple[float, Shielded]]:
-    if isinstance(policy, Shielded):
-        yield weight, policy
-    elif isinstance(policy, Mixture):
-        for member, share in zip(policy.members, policy.weights, strict=True):
-            yield from _shields(member, weight * share)

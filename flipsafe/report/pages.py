@@ -1,89 +1,84 @@
 """The report of each job: which plots it has, and the page that holds them."""
 
+import os
 from base64 import b64encode
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
-from flipsafe.report import plots, topdown
-from flipsafe.report.comparison import Comparison, History, RunGroup, spread
-from flipsafe.report.style import Picture, render, themed
-from flipsafe.risk.measures import Cost
+from flipsafe.report import figures, plots, topdown, wording
+from flipsafe.report.compare.comparison import Comparison
+from flipsafe.report.compare.curves import learning_curves, trade_off
+from flipsafe.report.compare.groups import RunGroup
+from flipsafe.report.compare.runs import Run
+from flipsafe.report.style import Picture, Sheet, render, themed
 from flipsafe.risk.results import FlipResult, PolicyResult
-
-PLOTS = ("frontier", "costs", "windows", "trajectories", "danger", "return_curve", "cost_curve", "risk_curve")
 
 _templates = Environment(
     loader=PackageLoader("flipsafe.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_templates.filters.update(
-    base64=lambda data: b64encode(data).decode(),
-    spread=spread,
-    number="{:.4g}".format,
-    thousands="{:,}".format,
-)
-_templates.globals.update(number="{:.4g}".format, cost=Cost())
+_templates.filters.update(base64=lambda data: b64encode(data).decode(), number=wording.number, count=wording.count)
+_templates.globals.update(figures=figures, promise=wording.promise, tone=wording.tone)
 
 
 class Report(NamedTuple):
     page: bytes
-    pictures: dict[str, Picture]  # by names from PLOTS
+    pictures: dict[str, Picture]  # by the names of their files
 
 
-def policy_report(result: PolicyResult, history: History, video: bytes | None) -> Report:
+def policy_report(result: PolicyResult, video: bytes | None) -> Report:
+    run = Run.of_result(result, result.out)
     with themed():
-        figures = {
-            "costs": plots.costs(result.evaluation, "episodes"),
+        sheets = {
+            "costs": plots.costs(result.evaluation, result.risk),
             "windows": plots.windows(result.evaluation, "all episodes"),
             **_from_above(result),
-            **_curves([RunGroup(1, "", [result], [history])]),
+            **learning_curves([RunGroup("", [run])]),
         }
-        return _report("policy.html", figures, result=result, video=video)
+        return _report("policy.html", sheets, result, video=video)
 
 
 def flip_report(result: FlipResult) -> Report:
     mixture = result.validation
-    safest = min(result.candidates, key=lambda candidate: candidate.evaluation.mean(result.risk))
+    evaluation = (mixture or result.safest).evaluation
     with themed():
-        figures = {
+        sheets = {
             "frontier": plots.frontier(result),
-            "windows": plots.windows(mixture.evaluation if mixture else None, "mixture", result.candidates),
+            "costs": plots.costs(evaluation, result.risk, result.best_single if mixture else None),
+            "windows": plots.windows(evaluation if mixture else None, "the mixture", result.candidates),
+            **(_from_above(mixture) if mixture else {}),
         }
-        if mixture:
-            figures |= {"costs": plots.costs(mixture.evaluation, "mixture", result.best_single), **_from_above(mixture)}
-        else:
-            figures["costs"] = plots.costs(safest.evaluation, "safest candidate")
-        return _report("flip.html", figures, result=result, safest=safest)
+        return _report("flip.html", sheets, result, evaluation=evaluation)
 
 
-def comparison_report(comparison: Comparison) -> Report:
+def comparison_report(comparison: Comparison, runs_first: bool) -> Report:
+    """A list that the user typed starts with its policies, and a sweep with its groups."""
     with themed():
-        return _report("comparison.html", _curves(comparison.groups), result=comparison)
+        sheets = learning_curves(comparison.groups)
+        if comparison.aggregate and (sheet := trade_off(comparison.aggregate, comparison.groups)):
+            sheets["aggregate"] = sheet
+        return _report("comparison.html", sheets, comparison, runs_first=runs_first)
 
 
-def _from_above(result: PolicyResult) -> dict[str, Figure]:
-    figures = {"trajectories": topdown.trajectories(result.recordings)} if result.recordings else {}
-    return figures | ({"danger": topdown.danger(result.danger)} if result.danger else {})
+def _from_above(result: PolicyResult) -> dict[str, Sheet]:
+    sheets = {"trajectories": topdown.trajectories(result.recordings)} if result.recordings else {}
+    return sheets | ({"danger": topdown.danger(result.danger)} if result.danger else {})
 
 
-def _curves(groups: Sequence[RunGroup]) -> dict[str, Figure]:
-    risks = [group.results[0].risk for group in groups if group.curve("episode/return")]
-    if not risks:
-        return {}
-    shared = risks[0] if len({risk.label for risk in risks}) == 1 else None
-    cost = shared if isinstance(shared, Cost) else None
-    figures = {
-        "return_curve": plots.curves(groups, "episode/return", "return"),
-        "cost_curve": plots.curves(groups, "episode/cost", "mean episode cost", cost),
-    }
-    if shared and not cost:
-        figures["risk_curve"] = plots.curves(groups, "risk/estimate", shared.label, shared)
-    return figures
+def _link(here: Path, folders: Sequence[Path]) -> str:
+    """A relative address, so that it survives a move of the whole tree. A run without a page gets its folder's."""
+    pages = [folder / "report.html" for folder in folders if folder.resolve() != here.resolve()]
+    found = [page for page in pages if page.is_file()] + [folder for folder in folders if folder.is_dir()]
+    return quote(os.fsencode(os.path.relpath(found[0].resolve(), here.resolve()))) if found else ""
 
 
-def _report(template: str, figures: dict[str, Figure], **values: Any) -> Report:
-    pictures = {name: render(figure) for name, figure in figures.items()}
-    page = _templates.get_template(template).render(pictures=pictures, **values)
+def _report(template: str, sheets: dict[str, Sheet], result: Any, **values: Any) -> Report:
+    pictures = {name: render(sheet) for name, sheet in sheets.items()}
+    page = _templates.get_template(template).render(
+        pictures=pictures, result=result, link=partial(_link, result.out), **values
+    )
     return Report(page.encode(errors="backslashreplace"), pictures)

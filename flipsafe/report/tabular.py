@@ -88,6 +88,7 @@ def grid_plot(layout: Sequence[str], marked_at: np.ndarray, unsafe: np.ndarray, 
         curve.plot([*times, bound], [*share, share[-1]], color=BLUE, alpha=0.4, linewidth=1, label=label)
     curve.axvline(bound, color=INK, linestyle="--", linewidth=1, label="bound on the mean time")
     curve.set(xscale="log", xlim=(100, 2 * bound))
+    curve.xaxis.set_major_formatter(EngFormatter(sep=""))
     curve.yaxis.set_major_formatter(PercentFormatter(1))
     _style(curve, "Unsafe pairs found", "samples")
     curve.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(0, 0.95))

@@ -1,16 +1,14 @@
 """Tasks seen from above: recorded episodes, and the region that a shield holds unsafe."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from flipsafe.report.style import FULL, INK, ORANGE, RED, finish, sheet
+from flipsafe.report.style import INK, ORANGE, RED, Sheet
 from flipsafe.scene import DangerMap, Recording, Scene, cell_centres
 from flipsafe.scene_image import CLEAR, FLOOR, LOOKS, View, outline, view_of
 
@@ -21,6 +19,7 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 SHADES = {0.06: "#fde3b0", 0.56: "#f5b083", 0.94: "#e27a80"}  # from which share of headings
 COLUMNS = 3
+SIDE = 3.0  # of a panel, in inches
 
 
 class Track:
@@ -38,14 +37,14 @@ class Track:
         return [self.xy[: decisions + 1], self.xy[np.flatnonzero(self.intervened[:decisions])], self.xy[hurt]]
 
     def caption(self, decisions: int) -> str:
-        shield = f", shield {self.intervened[:decisions].sum()}" if self.intervened.any() else ""
+        shield = f", shield acted {self.intervened[:decisions].sum()} times" if self.intervened.any() else ""
         return f"cost {self.cost[:decisions].sum():g}{shield}"
 
 
-def trajectories(recordings: Sequence[Recording]) -> Figure:
+def trajectories(recordings: Sequence[Recording]) -> Sheet:
     tracks = [Track(recording) for recording in recordings]
-    boards = episode_boards("Episodes from above", tracks)
-    for board, track in zip(boards, tracks, strict=True):
+    sheet = episode_sheet(tracks, [track.caption(len(track.xy)) for track in tracks])
+    for board, track in zip(sheet.axes, tracks, strict=True):
         first, end = track.scenes[0], len(track.xy)
         goals = {(s.x, s.y): s for scene in track.scenes for s in scene if s.role == "goal"}
         draw(board, [*goals.values()]).set(alpha=0.13 if len(goals) > 1 else None)
@@ -55,35 +54,35 @@ def trajectories(recordings: Sequence[Recording]) -> Figure:
         for points, look in zip(track.marks(end), MARKS.values(), strict=True):
             board.plot(*points.T, **look)
         draw(board, first[:1], zorder=3)
-        board.text(0, 1.02, track.caption(end), transform=board.transAxes)
-    return finish(boards[0], 10)
+    return sheet.finish()
 
 
-def danger(survey: DangerMap) -> Figure:
+def danger(survey: DangerMap) -> Sheet:
     scene, reach = [shape for shape in survey.scene[1:] if shape.role != "goal"], survey.reach
-    boards = _boards("Where the shield sees no safe action", len(survey.cornered), View(0, 0, reach))
+    speeds = [f"at {speed:g} m/s" if speed else "at rest" for speed in survey.cornered]
+    sheet = _floors("Where the shield sees no safe action", speeds, View(0, 0, reach))
+    boards = sheet.axes
     _key(boards[0], scene)
-    for board, (speed, cornered) in zip(boards, survey.cornered.items(), strict=True):
+    for board, cornered in zip(boards, survey.cornered.values(), strict=True):
         centres = cell_centres(reach, len(cornered))
         board.contourf(centres, centres, cornered, [*SHADES, 1.1], colors=[*SHADES.values()], zorder=0.5)
         draw(board, scene).set_facecolor([CLEAR if s.role == "hazard" else LOOKS[s.role][0] for s in scene])
-        board.text(0, 1.02, f"at {speed:g} m/s" if speed else "at rest", transform=board.transAxes)
     for shade, label in zip(SHADES.values(), ("at some headings", "at most headings", "at every heading"), strict=True):
         boards[0].plot([], [], "s", ms=9, color=shade, label=label)
-    return finish(boards[0], 10)
+    return sheet.finish()
 
 
-def episode_boards(title: str, tracks: Sequence[Track]) -> list[Axes]:
+def episode_sheet(tracks: Sequence[Track], captions: Sequence[str]) -> Sheet:
     """An empty floor for each episode, all to one scale, and a key."""
     things = {s for track in tracks for scene in track.scenes[::10] for s in scene[1:]}
     view = view_of([*things, *(track.scenes[0][0] for track in tracks)], np.vstack([track.xy for track in tracks]))
-    boards = _boards(title, len(tracks), view)
-    _key(boards[0], tracks[0].scenes[0])
+    sheet = _floors("Episodes from above", captions, view)
+    _key(sheet.axes[0], tracks[0].scenes[0])
     shielded = any(track.intervened.any() for track in tracks)
     for name, look in MARKS.items():
         if shielded or name != "shield intervened":
-            boards[0].plot([], [], label=name, **look)
-    return boards
+            sheet.axes[0].plot([], [], label=name, **look)
+    return sheet
 
 
 def draw(board: Axes, shapes: Scene, zorder: float = 1) -> PolyCollection:
@@ -93,21 +92,13 @@ def draw(board: Axes, shapes: Scene, zorder: float = 1) -> PolyCollection:
     return drawn
 
 
-def _boards(title: str, count: int, view: View) -> list[Axes]:
-    gap, header, caption = 0.12, 0.66, 0.3
-    side = (FULL - gap) / COLUMNS - gap
-    height = header + math.ceil(count / COLUMNS) * (side + caption) + gap
-    figure = sheet(title, FULL, height)
-    x, y, half = view
-    for index in range(count):
-        row, column = divmod(index, COLUMNS)
-        left, bottom = gap + column * (side + gap), height - header - (row + 1) * (side + caption)
-        board = figure.add_axes((left / FULL, bottom / height, side / FULL, side / height))
+def _floors(title: str, captions: Sequence[str], view: View) -> Sheet:
+    sheet, (x, y, half) = Sheet(title, (SIDE, SIDE), COLUMNS), view
+    for caption in captions:
+        board = sheet.board(caption)
         board.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
-        board.set_title("", y=1)
-        board.set_axis_off()
         board.add_artist(Rectangle((0, 0), 1, 1, transform=board.transAxes, color=FLOOR, lw=0, zorder=0))
-    return figure.axes
+    return sheet
 
 
 def _key(board: Axes, scene: Scene) -> None:

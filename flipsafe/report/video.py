@@ -10,15 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.transforms import Bbox
 
-from flipsafe.report.style import finish, themed
-from flipsafe.report.topdown import MARKS, Track, draw, episode_boards
+from flipsafe.report.style import themed
+from flipsafe.report.topdown import MARKS, Track, draw, episode_sheet
 from flipsafe.scene import Recording
 from flipsafe.scene_image import outline
 
 MOST_FRAMES = 250  # a longer episode skips decisions; their marks still appear
 SECONDS = 20  # that so many frames last
 SLOWEST = 8  # frames a second
-DPI = 100
+DPI = 110
 
 
 def film(recordings: Sequence[Recording]) -> bytes:
@@ -78,10 +78,9 @@ class _Panel:
 
 
 def _frames(tracks: Sequence[Track], moments: Sequence[int]) -> Iterator[np.ndarray]:
-    boards = episode_boards("Episodes from above", tracks)
-    figure = finish(boards[0], 10)
+    figure = episode_sheet(tracks, [" "] * len(tracks)).finish()  # a blank caption leaves room for a running one
     figure.set_dpi(DPI)
-    panels = [_Panel(board, track) for board, track in zip(boards, tracks, strict=True)]
+    panels = [_Panel(board, track) for board, track in zip(figure.axes, tracks, strict=True)]
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     for panel in panels:

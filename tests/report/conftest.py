@@ -9,8 +9,7 @@ from gymnasium.spaces import Discrete
 
 from flipsafe.envs import catalog
 from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
-from flipsafe.risk.evaluation import Evaluation
-from flipsafe.risk.measures import Chance, standard_measures
+from flipsafe.risk.measures import Chance
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
 
 
@@ -39,20 +38,6 @@ def page():
 
 
 @pytest.fixture
-def evaluation():
-    def make(costs, mean_return=10.0, risk=None):
-        costs = np.asarray(costs, float)
-        returns = np.random.default_rng(0).normal(mean_return, 1, len(costs))
-        columns = {"return": returns, "cost": costs, "discounted": costs / 2, "safe_states": np.full(len(costs), 100.0)}
-        risk = risk or Chance(0.1)
-        columns["violation"] = (costs > getattr(risk, "budget", 0)).astype(float)
-        columns |= {f"window_{t}": t * (costs > 0.0) for t in (3, 10, 30)}
-        return Evaluation(columns, standard_measures(risk))
-
-    return make
-
-
-@pytest.fixture
 def steady():
     """A policy whose mean action, or whose logits, are always `action`."""
 
@@ -71,7 +56,7 @@ def steady():
 @pytest.fixture
 def saved(steady):
     def make(folder, id="Planning2D-v0", action=(0.7, 0.9)):
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         Checkpoint(steady(id, action), id, "native", Chance(0.1)).save(folder / POLICY)
         return str(folder)
 

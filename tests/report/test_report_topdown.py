@@ -6,6 +6,7 @@ from contextlib import closing
 import av
 import numpy as np
 import pytest
+from made_up_results import evaluation
 from matplotlib.colors import to_rgb
 
 from flipsafe import EvaluateConfig, FlipsafeError, evaluate
@@ -35,10 +36,10 @@ def decoded(data):
 
 def columns_in(frame, colour):
     distance = np.abs(frame.to_ndarray(format="rgb24") - 255 * np.array(to_rgb(colour))).max(2)
-    return np.nonzero(distance[70:] < 40)[1]  # under the key
+    return np.nonzero(distance[80:] < 40)[1]  # under the key
 
 
-def test_the_map_of_a_barrier_that_fears_near_hazards_lies_on_the_hazards(tmp_path, steady, evaluation, page):
+def test_the_map_of_a_barrier_that_fears_near_hazards_lies_on_the_hazards(tmp_path, steady, page):
     with closing(catalog.make_env(GOAL, 1, np.random.SeedSequence(0))) as env:
         lidar = slice(env.lidars["hazard"], env.lidars["hazard"] + 16)
 
@@ -57,7 +58,7 @@ def test_the_map_of_a_barrier_that_fears_near_hazards_lies_on_the_hazards(tmp_pa
         nearest = np.min([np.hypot(x - s.x, y - s.y) for s in survey.scene if s.role == "hazard"], 0)
         assert (cornered[nearest < 0.39] == 1).all() and (cornered[nearest > 0.41] == 0).all() and cornered.any()
 
-    publish(PolicyResult("run", GOAL.id, Chance(), evaluation([0]), tmp_path, danger=survey))
+    publish(PolicyResult("run", GOAL.id, Chance(0.1), evaluation([0]), tmp_path, danger=survey))
     assert (tmp_path / "plots" / "danger.pdf").exists()
     assert "can be wrong" in page(tmp_path).text and "guarantee" not in page(tmp_path).text
 
@@ -89,6 +90,11 @@ def test_evaluate_writes_a_video_and_puts_it_in_the_page(tmp_path, saved, page):
     evaluate(EvaluateConfig(checkpoint=saved(tmp_path / "run"), episodes=1, video=True, out=str(out), threads=1))
     assert len(decoded((out / "video.mp4").read_bytes())) == 41
     assert len(page(out).all("video")) == 1
+
+    # A video of other episodes must not stay beside the next page.
+    evaluate(EvaluateConfig(checkpoint=str(tmp_path / "run"), episodes=1, out=str(out), threads=1))
+    assert not (out / "video.mp4").exists() and not page(out).all("video")
+    assert len(list(out.glob("earlier/*/video.mp4"))) == 1
 
 
 def test_a_video_of_a_task_without_a_scene_is_refused_before_any_episode(tmp_path, saved, monkeypatch):

@@ -1,0 +1,100 @@
+"""Finds the runs under a folder and reads their stored evaluations. It plays no episode and imports no user's code."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from flipsafe.errors import FlipsafeError
+from flipsafe.report.compare.runs import History, Run, read_history
+from flipsafe.storage.folder import CONFIG, stored_config
+from flipsafe.storage.metrics import METRICS
+from flipsafe.storage.migrations.evaluation import upgrade_evaluation
+
+EVALUATION, FINISHED, FLIP = "evaluation.json", "finished.json", "flip.json"
+SIGNS = {EVALUATION, METRICS, FINISHED, FLIP, "levels.json", "policy.safetensors", "state.safetensors"}
+
+
+def read_sweep(root: Path) -> tuple[list[Run], dict[str, str]]:
+    """The runs that have an evaluation, and why each of the others is left out, by its folder under `root`."""
+    runs: list[Run] = []
+    left_out: dict[str, str] = {}
+    firsts: dict[str, Run] = {}
+    for folder in _run_folders(root, set()):
+        for place, checkpoint in _evaluations(folder):
+            name = place.relative_to(root).as_posix() if place != root else str(root)
+            try:
+                run = _read(name, folder, place, checkpoint)
+            except (FlipsafeError, OSError) as error:
+                left_out[name] = str(error)
+                continue
+            except (LookupError, TypeError, ValueError):
+                left_out[name] = "damaged: its results cannot be read"
+                continue
+            # A copy of a run, or a second evaluation of one policy, would pass for another seed.
+            policy = checkpoint.resolve() if checkpoint else (run.seed, run.returns)
+            first = firsts.setdefault(repr((policy, sorted(run.settings.items()), [x[:4] for x in run.limits])), run)
+            if first is run:
+                runs.append(run)
+            else:
+                left_out[name] = f"repeats {first.name}: the same policy counts once"
+    return runs, left_out
+
+
+def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """What lies inside a run, such as a flip's levels or earlier results, is part of that run."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    entries = sorted(folder.iterdir())
+    if _settings(folder) or SIGNS & {entry.name for entry in entries}:
+        yield folder
+        return
+    for entry in entries:
+        if entry.is_dir() and not entry.name.startswith("."):
+            yield from _run_folders(entry, seen)
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    try:
+        return stored_config(folder)
+    except FlipsafeError:
+        return {}
+
+
+def _evaluations(folder: Path) -> list[tuple[Path, Path | None]]:
+    """Where each evaluation of a folder belongs, and the checkpoint that it is of, if that lies elsewhere."""
+    names = _settings(folder).get("checkpoint")
+    if not isinstance(names, list):
+        return [(folder, Path(str(names)).expanduser() if names else None)]
+    places = [min(folder.glob(f"{number}-*"), default=folder / str(number)) for number in range(1, len(names) + 1)]
+    return [(place, Path(str(name)).expanduser()) for place, name in zip(places, names, strict=True)]
+
+
+def _read(name: str, folder: Path, place: Path, checkpoint: Path | None) -> Run:
+    history = read_history(checkpoint or folder)
+    if checkpoint:
+        # Beside the run's own evaluation, this one makes a row of its own.
+        known = history.settings or {"checkpoint": str(checkpoint)}
+        task = _settings(folder).get("env.id") or known.get("env.id")
+        history = History(known | {"job": "evaluate"} | ({"env.id": task} if task else {}), history.curves)
+    elif not history.settings:
+        raise FlipsafeError(f"damaged: it has no {CONFIG} that can be read")
+    if cause := _lacking(place, history, trained_here=not checkpoint):
+        raise FlipsafeError(cause)
+    summary = upgrade_evaluation(json.loads((place / EVALUATION).read_bytes()), history.settings)
+    return Run.of(name, summary, history, place)
+
+
+def _lacking(folder: Path, history: History, trained_here: bool) -> str | None:
+    """Why a folder has no evaluation of its final policy, if it has none."""
+    wanted, marker = history.settings.get("steps"), folder / FINISHED
+    finished = json.loads(marker.read_bytes())["steps"] if marker.exists() else None
+    if (folder / EVALUATION).exists() and not (trained_here and finished not in (None, wanted)):
+        return None
+    if (folder / FLIP).exists():
+        return json.loads((folder / FLIP).read_bytes())["verdict"]
+    if not trained_here or "levels" in history.settings or not wanted or finished == wanted:
+        return "unfinished or failed: it has no evaluation"
+    done = max((curve[0, -1] for curve in history.curves.values()), default=0)
+    return f"unfinished or failed: it has done {done:,.0f} of {wanted:,.0f} steps"
