@@ -27,7 +27,7 @@ SHARD = 500  # episodes that one set of native environments plays
 CHUNK = 25  # decisions between looks at the count
 BUDGETS = {
     "native": Budget(first=1e6, usual=2e7, most=3e9),
-    "gym": Budget(first=1e6, usual=2e6, most=1e8),
+    "gym": Budget(first=1e6, usual=2e6, most=5e7),
     "official": Budget(first=1e5, usual=2e6, most=2e6),
 }
 
@@ -87,14 +87,18 @@ class Evaluator:
         budget: Budget | None = None,
     ) -> Evaluation:
         """Play until the verdict on `risk` is decided, or the budget is spent."""
-        # Where the length of episodes is not known, one round shows how many the budget allows.
-        start = FIRST_LOOK if self._sharded(policy) else self._width(policy)
+        budget = budget or self.budget
+        start = self._width(policy)  # one round shows how long the episodes are, and so how many the budget allows
+        if self._sharded(policy) and self.task.horizon:
+            start = min(math.ceil(budget.first / self.task.horizon), FIRST_LOOK)
         with self.series(policy, seed, recorder) as first:
-            return until_decided(first, risk, budget or self.budget, start)
+            return until_decided(first, risk, budget, start)
 
     def affordable(self, policy: Policy, episodes: int, seed: np.random.SeedSequence) -> int:
         """`episodes`, or fewer if they are very long. A trial on `seed` tells, and its episodes are dropped."""
-        length = self.task.horizon or self.play(policy, min(self._width(policy), 4), seed).columns["length"].mean()
+        length = self.task.horizon
+        if self.task.backend == "gym" or not length:
+            length = self.play(policy, 4, seed).columns["length"].mean()
         return math.ceil(episodes * min(self.budget.first / (FIRST_LOOK * length), 1))
 
     @contextmanager
@@ -169,7 +173,6 @@ class _Player:
 
     def _start(self) -> Rollout:
         env, given = self.env, [single for measure in self.evaluator.measures for single in measure.constraints()]
-        catalog.require_costs(env, [single.part for single in given if single.part is not None])
         named = {measure.column: measure for measure in (Cost().on(name, math.inf) for name in env.cost_names)}
         self.measures = [*given, *(named[column] for column in named if all(m.column != column for m in given))]
         rollout = Rollout(env, self.measures, self.rng, self.evaluator.sample)
@@ -203,7 +206,7 @@ class _Player:
             evaluator.task.backend,
             "sampled" if evaluator.sample else "mean",
             Extent(env.horizon or LONGEST_EPISODE, cap),
-            dependence=getattr(env, "dependence", None),
+            dependence=env.dependence,
         )
         evaluation.check()
         return evaluation
