@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from statistics import fmean
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
@@ -16,6 +17,7 @@ from flipsafe.conf.parsing import typed
 from flipsafe.conf.schema import COMMANDS
 from flipsafe.envs.catalog import BUILT_IN
 from flipsafe.errors import FlipsafeError, Interrupted
+from flipsafe.runner.signals import stop_on_sigterm
 
 
 class Failed(Exception):
@@ -54,7 +56,9 @@ def job_config(command: str, composed: DictConfig) -> Any:
 
 def run_job(command: str, config: Any, must_succeed: bool = True) -> float | None:
     """Returns the objective, for a sweeper to maximise."""
-    result = getattr(import_module(f"flipsafe.jobs.{command}"), command)(config)
+    with stop_on_sigterm():
+        result = getattr(import_module(f"flipsafe.jobs.{command}"), command)(config)
     if must_succeed and not getattr(result, "succeeded", True):
         raise Failed
-    return getattr(result, "objective", None)
+    scores = [getattr(one, "objective", None) for one in (result if isinstance(result, list) else [result])]
+    return None if None in scores else fmean(scores)

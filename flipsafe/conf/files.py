@@ -99,7 +99,7 @@ def _disarm(tree: dict[str, Any], path: Path) -> None:
     if tree.keys() & {"defaults", "hydra"} or any(isinstance(tree.get(group), str) for group in CHOICES):
         raise FlipsafeError(f"{path} lies in a run folder, but flipsafe did not write it so. Move it out to use it.")
     env = tree.get("env") or {}
-    for node, key in ((env, "id"), (tree, "checkpoint"), (tree, "candidates")):
+    for node, key in ((env, "id"), *((tree, key) for key in ("checkpoint", "candidates", "functions", "callbacks"))):
         if ":" in str(node.get(key)):
             node[key] = WITHHELD
     if env.get("python"):

@@ -15,9 +15,10 @@ from flipsafe.launch.local import train_all
 from flipsafe.launch.shipping import uses_own_code
 from flipsafe.report import console
 from flipsafe.risk.mixing import sample_levels
-from flipsafe.runner.run import is_finished, prepare, try_out
+from flipsafe.runner.run import place, try_out
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.folder import read_json, write_json
+from flipsafe.storage.run_files import is_finished
 
 LEVELS = "levels.json"
 
@@ -81,7 +82,7 @@ def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
         )
         if index >= (config.levels or 0):
             run = replace(run, shield=ShieldConfig(), steps=run.steps and math.ceil(run.steps / SHIELD_STEPS))
-        runs.append(prepare(run, task.factory)[0])
+        runs.append(place(run, task))
     # Only what the config brings from outside can be refused this late, and a try costs seconds.
     from_outside = task.backend != "native" or uses_own_code(config, task) or config.init or own_device
     if runs and not stored and from_outside:

@@ -9,7 +9,7 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError, Interrupted
 from flipsafe.launch.pool import on_this_machine
 from flipsafe.launch.worker import Tell
-from flipsafe.runner.trainer import deferred_stop
+from flipsafe.runner.signals import deferred_stop
 
 
 def check_launcher(config: FlipConfig) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.catalog import Task
-from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack
+from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack, stop_level
 
 _parent: Connection  # in a worker: steps go up, and the word to stop comes down
 
@@ -88,7 +87,7 @@ def _connect(parent: Connection) -> None:
 def _listen() -> None:
     with suppress(EOFError, OSError):
         while _parent.recv():
-            os.kill(os.getpid(), signal.SIGINT)
+            stop_level()
     os._exit(1)  # the parent has died
 
 

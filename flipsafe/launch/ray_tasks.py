@@ -1,7 +1,5 @@
 """Trains each level as a Ray task, which sends its folder home whenever it saves."""
 
-import os
-import signal
 import sys
 import tempfile
 import threading
@@ -20,10 +18,10 @@ from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.launch.shipping import Files, Mirror, own_modules, unpack, uses_own_code
-from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack
-from flipsafe.runner.run import FREE, INIT
+from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack, stop_level
 from flipsafe.storage.checkpoint import policy_path
 from flipsafe.storage.folder import CONFIG, claim, identify
+from flipsafe.storage.run_files import FREE, INIT
 
 ATTEMPTS = 4  # of a level whose worker or node dies
 
@@ -69,7 +67,7 @@ def train_level(index: int, packed: bytes, modules: Files, files: Files, mailbox
         def listen() -> None:
             while not ended.wait(2 * POLL_SECONDS):
                 if post({}):
-                    os.kill(os.getpid(), signal.SIGINT)
+                    stop_level()
                     break
 
         threading.Thread(target=listen, daemon=True).start()

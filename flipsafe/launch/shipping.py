@@ -8,9 +8,8 @@ from pathlib import Path
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.runner.run import FINISHED
-from flipsafe.runner.trainer import STATE
 from flipsafe.storage.folder import write_bytes
+from flipsafe.storage.run_files import FINISHED, STATE
 
 Files = dict[str, bytes | None]  # by relative path; None for one that is to be deleted
 
@@ -54,7 +53,7 @@ def unpack(files: Files, folder: Path) -> None:
 
 def uses_own_code(run: TrainConfig, task: Task) -> bool:
     own_class = any(":" in part.name for part in (run.algo, run.model, run.risk))
-    return own_class or task.backend == "gym" or bool(getattr(run, "callbacks", None))
+    return own_class or task.backend == "gym" or bool(run.callbacks)
 
 
 def own_modules() -> Files:

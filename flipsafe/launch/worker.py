@@ -1,6 +1,8 @@
 """What travels to a worker, and how the worker fits one level. Both launchers train through this."""
 
+import os
 import signal
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,6 +19,8 @@ from flipsafe.runner.run import fit
 Tell = Callable[[int, int], None]  # hears a level's index and its steps
 
 POLL_SECONDS = 0.2  # between a launcher's looks for progress and for Ctrl-C
+
+_stopping = threading.Event()
 
 
 def pack(run: TrainConfig, task: Task) -> bytes:
@@ -35,8 +39,14 @@ def pack(run: TrainConfig, task: Task) -> bytes:
         ) from None
 
 
+def stop_level() -> None:
+    """From another thread of a worker: have its level save and end, or end at once if it is not training."""
+    _stopping.set()  # for a level that has yet to listen for the signal
+    os.kill(os.getpid(), signal.SIGINT)
+
+
 def fit_level(packed: bytes, tell: Callable[[int], None], **changes: str | int) -> str | None:
-    """Returns why the level failed, if it did. SIGINT saves it and stops it."""
+    """Returns why the level failed, if it did."""
     # A shell's background job inherits this signal ignored, and a worker of Ray has it blocked.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
@@ -44,7 +54,7 @@ def fit_level(packed: bytes, tell: Callable[[int], None], **changes: str | int) 
         run, task, spec = cloudpickle.loads(packed)
         if spec:
             gymnasium.registry[spec.id] = spec
-        fit(replace(run, **changes), task, lambda row: tell(int(row["steps"] or 0)))
+        fit(replace(run, **changes), task, lambda row: tell(int(row["steps"])), _stopping.is_set)
     except (FlipsafeError, KeyboardInterrupt) as error:
         return str(error) or "It was stopped."
     except (Exception, SystemExit) as error:

@@ -11,17 +11,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, until
+from launch_cases import dawdling, has_ended, level_workers, outcome, sweep, undisturbed, until
 from toy_tasks import Gamble
 
 from flipsafe import Chance, EnvConfig, FlipConfig, FlipsafeError
 from flipsafe.launch import local as launch
 from flipsafe.launch.levels import draw_levels
 from flipsafe.launch.local import check_launcher, train_all
-from flipsafe.runner.run import is_finished
-from flipsafe.runner.trainer import saved_state
+from flipsafe.runner.run import fit
 from flipsafe.storage.metrics import read_metrics
+from flipsafe.storage.run_files import is_finished, saved_state
 
+SUPPORT = str(Path(__file__).parents[1] / "support")
 UNGUARDED = """
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,17 +80,18 @@ def test_a_failed_or_killed_level_does_not_lose_the_others(tmp_path):
         assert outcome(runs[index].out) == undisturbed(runs[index], task, tmp_path / str(index))
 
 
-def test_a_sweep_survives_ctrl_c_sigterm_and_kill_9(tmp_path):
-    runs, task, config = sweep(tmp_path / "flip", steps=40_000, checkpoints=1)
+def test_a_sweep_survives_ctrl_c_sigterm_and_kill_9(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", SUPPORT)
+    runs, task, config = sweep(tmp_path / "flip", steps=20_000, checkpoints=1, callbacks=dawdling(tmp_path / "slow"))
     folders = [Path(run.out) for run in runs]
-    command = [sys.executable, "-m", "flipsafe", "flip", "env=Planning2D-v0", "levels=2", "threads=2", "steps=40000"]
-    command += ["checkpoints=1", f"out={config.out}"]
+    command = [sys.executable, "-m", "flipsafe", "flip", "env=Planning2D-v0", "levels=2", "threads=2", "steps=20000"]
+    command += ["checkpoints=1", f"out={config.out}", f"callbacks=[{{name:launch_cases:Dawdle,flag:{tmp_path}/slow}}]"]
 
     def rows(folder):
         return (folder / "metrics.csv").read_bytes().count(b"\n") if (folder / "metrics.csv").exists() else 0
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
-        goals = {folder: rows(folder) + 4 for folder in folders}
+        goals = {folder: rows(folder) + 2 for folder in folders}
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as parent:
             until(lambda goals=goals: any(rows(folder) >= goal for folder, goal in goals.items()))
             training = [folder for folder, goal in goals.items() if rows(folder) >= goal]
@@ -108,18 +110,18 @@ def test_a_sweep_survives_ctrl_c_sigterm_and_kill_9(tmp_path):
             for folder in training:
                 assert saved_state(folder)["steps"] == read_metrics(folder)[-1]["steps"]
 
-    assert train_all(runs, task, config, lambda *_: None) == {}
+    (tmp_path / "slow").unlink()
     for index, run in enumerate(runs):
+        fit(replace(run, threads=1), task)
         assert outcome(run.out) == undisturbed(run, task, tmp_path / str(index))
 
 
 def test_a_script_needs_no_main_guard_and_may_define_its_env_and_classes(tmp_path):
     (tmp_path / "script.py").write_text(UNGUARDED)
-    support = str(Path(__file__).parents[1] / "support")
     done = subprocess.run(
         [sys.executable, "script.py"],
         cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": support},
+        env={**os.environ, "PYTHONPATH": SUPPORT},
         capture_output=True,
         text=True,
     )

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import psutil
 import pytest
-from launch_cases import has_ended, level_workers, outcome, sweep, undisturbed, until
+from launch_cases import dawdling, has_ended, level_workers, outcome, sweep, undisturbed, until
 
 from flipsafe import EnvConfig, FlipConfig, FlipsafeError
 from flipsafe.components import locate
 from flipsafe.errors import Interrupted
 from flipsafe.launch.local import check_launcher, train_all
 from flipsafe.launch.shipping import unpack
-from flipsafe.runner.run import fit, is_finished
-from flipsafe.runner.trainer import saved_state
+from flipsafe.runner.run import fit
 from flipsafe.storage.metrics import read_metrics
+from flipsafe.storage.run_files import is_finished, saved_state
 
 ray = pytest.importorskip("ray", reason="needs the ray extra")
 
@@ -87,7 +87,9 @@ class TestTwoNodes:
                 cluster.shutdown()
 
     def test_killed_workers_and_ctrl_c_leave_the_results_as_they_were(self, on_ray, tmp_path):
-        runs, task, config = sweep(tmp_path / "flip", steps=100_000, checkpoints=40, **on_ray)
+        runs, task, config = sweep(
+            tmp_path / "flip", steps=20_000, checkpoints=20, callbacks=dawdling(tmp_path / "slow"), **on_ray
+        )
         handler, killed, heard = signal.getsignal(signal.SIGTERM), [], {}
 
         def interrupt(index, steps):
@@ -100,7 +102,7 @@ class TestTwoNodes:
             train_all(runs, task, config, interrupt)
         index, steps = max(heard.items(), key=lambda item: item[1])
         folder = Path(runs[index].out)
-        assert saved_state(folder)["steps"] == read_metrics(folder)[-1]["steps"] == steps < 100_000
+        assert saved_state(folder)["steps"] == read_metrics(folder)[-1]["steps"] == steps < 20_000
 
         def kill(told, now):
             if told == index:
@@ -109,6 +111,7 @@ class TestTwoNodes:
                 killed.extend(level_workers())
                 for worker in killed:
                     worker.kill()
+                (tmp_path / "slow").unlink()
 
         assert train_all(runs, task, config, kill) == {}
         until(lambda: all(map(has_ended, killed)))

@@ -1,11 +1,14 @@
+# ruff: noqa: F811
 """Sweeps with -m, under Hydra's launchers."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from command_line import call  # noqa: F401
 from omegaconf import OmegaConf
 
 from flipsafe import TrainConfig, cli
@@ -13,24 +16,76 @@ from flipsafe.cli import multirun
 from flipsafe.conf.defaults import thread_count
 
 TRAIN = Path(__file__).parents[2] / "train.py"
-LAUNCHERS = {"basic": "hydra", "joblib": "hydra_plugins.hydra_joblib_launcher"}
-LAUNCHERS["submitit_local"] = "hydra_plugins.hydra_submitit_launcher"
+LAUNCHERS = {"joblib": "hydra_plugins.hydra_joblib_launcher", "submitit_local": "hydra_plugins.hydra_submitit_launcher"}
+
+
+OWN = """
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from flipsafe import Cost
+
+@dataclass
+class Scaled(Cost):
+    scale: float = 1.0
+
+    def charge(self, history):
+        return self.scale * history.cost
+
+def preempt(event):
+    "As Slurm does, once, to a job that submitit runs."
+    with open("updates", "a") as log:
+        print(os.getpid(), event.steps, file=log)
+    if "SUBMITIT_EXECUTOR" in os.environ and not Path("preempted").exists():
+        Path("preempted").touch()
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGUSR2)
+"""
+TINY = ["env=Planning2D-v0", "steps=2k", "episodes=30", "checkpoints=0"]
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_each_job_has_its_folder_and_its_share_and_one_may_fail(launcher, tmp_path):
+def test_each_job_has_its_folder_its_share_and_own_classes_and_one_may_fail(launcher, tmp_path):
     pytest.importorskip(LAUNCHERS[launcher], reason=f"needs Hydra's plugin for the {launcher} launcher")
-    keys = ["env=Planning2D-v0", "steps=1e3", "episodes=30", "seed=-1,1", "out=my runs é"]
-    done = subprocess.run(
-        [sys.executable, TRAIN, "-m", f"hydra/launcher={launcher}", *keys], cwd=tmp_path, capture_output=True, text=True
-    )
+    (tmp_path / "own.py").write_text(OWN)
+    (tmp_path / "mine.yml").write_text("risk: own:Scaled\nrisk.scale: 2\ncallbacks: [own:preempt]")
+    keys = [f"hydra/launcher={launcher}", "-cn", "mine", *TINY, "seed=-1,1", "out=my runs é"]
+    done = subprocess.run([sys.executable, TRAIN, "-m", *keys], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     assert done.stderr.splitlines()[-1].startswith("Error: seed=-1: seed=-1 is out of range")
-    (folder,) = (tmp_path / "my runs é").iterdir()
+    (folder,) = (tmp_path / "my runs é").glob("seed=*")
     assert folder.name == "seed=1" and (folder / "evaluation.json").exists()
-    cores = thread_count(TrainConfig())
-    threads = yaml.safe_load((folder / "config.yaml").read_bytes())["threads"]
-    assert threads == (cores if launcher == "basic" else max(cores // 2, 1))
+    config = yaml.safe_load((folder / "config.yaml").read_bytes())
+    assert config["threads"] == max(thread_count(TrainConfig()) // 2, 1)
+    assert (config["risk"]["name"], config["risk"]["scale"]) == ("own:Scaled", 2)
+    processes, steps = zip(*map(str.split, (tmp_path / "updates").read_text().splitlines()), strict=True)
+    # A requeued job goes on in a new process, and repeats no update.
+    assert len(set(steps)) == len(steps) and len(set(processes)) == 1 + (launcher == "submitit_local")
+
+
+def test_a_sweep_ends_with_a_comparison_though_a_job_failed(call):
+    error, _ = call("train", "-m", "hydra/hydra_logging=none", *TINY, "seed=-1,1", "out=grid")
+    assert error.startswith("Error: seed=-1: ")
+    assert yaml.safe_load(Path("grid/seed=1/config.yaml").read_bytes())["threads"] == thread_count(TrainConfig())
+    (table,) = Path().rglob("summary.csv")
+    assert len(table.read_text().splitlines()) == 2
+
+
+def test_optuna_maximises_the_objective(call, monkeypatch):
+    pytest.importorskip("optuna", reason="needs the optuna extra")
+    monkeypatch.setattr(cli, "compare_jobs", lambda folder: None)
+    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "hydra.sweeper.sampler.seed=0"]
+    keys = [*TINY, "algo.lr=tag(log,interval(1e-4,1e-2))", "risk.limit=1k", "out=my search"]
+    assert not call("train", "-m", "hydra/hydra_logging=none", *search, *keys)[0]
+    returns = {
+        float(path.parent.name.removeprefix("algo.lr=")): json.loads(path.read_bytes())["return"]["mean"]
+        for path in Path("my search").glob("*/evaluation.json")
+    }
+    best = yaml.safe_load(next(Path("runs").rglob("optimization_results.yaml")).read_bytes())
+    assert len(set(returns.values())) == 2
+    assert best["best_value"] == pytest.approx(max(returns.values())) == returns[best["best_params"]["algo.lr"]]
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import psutil
 from flipsafe import EnvConfig, FlipConfig
 from flipsafe.conf.defaults import choose_task
 from flipsafe.launch.levels import plan_runs
+from flipsafe.runner.callbacks import Callback
 from flipsafe.runner.run import fit
 from flipsafe.storage.metrics import read_metrics
 
@@ -22,12 +23,27 @@ def sweep(out, factory=None, **keys):
     return plan_runs(config, task), task, config
 
 
+class Dawdle(Callback):
+    """While the file `flag` exists, keeps a level going long enough to be disturbed, at no cost in CPU."""
+
+    def __init__(self, flag):
+        self.flag = Path(flag)
+
+    def on_update(self, event):
+        time.sleep(0.3 * self.flag.exists())
+
+
+def dawdling(flag):
+    flag.touch()
+    return [{"name": "launch_cases:Dawdle", "flag": str(flag)}]
+
+
 def outcome(folder):
     """All that a run leaves, but for its times."""
     folder = Path(folder)
     rows = [{key: x for key, x in row.items() if "time" not in key} for row in read_metrics(folder)]
     files = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.safetensors")}
-    return rows, files, len(list(folder.glob("events.*")))
+    return rows, files
 
 
 def undisturbed(run, task, folder):
