@@ -189,6 +189,6 @@ def require_costs(env: VecEnv, names: Iterable[str]) -> None:
     """Refuse a named cost that the task lacks. From then on every `Step.costs` of `env` has these names."""
     for name in names:
         # Only a hosted environment can have a cost that it has not reported yet.
-        if not (env.limit_cost(name) if hasattr(env, "limit_cost") else name in env.cost_names):
+        if not (env.track_cost(name) if hasattr(env, "track_cost") else name in env.cost_names):
             known = f"It has: {', '.join(env.cost_names)}." if env.cost_names else "It has no named costs."
             raise FlipsafeError(f"The task has no cost named '{name}'. {known}{getattr(env, 'naming_advice', '')}")

@@ -59,12 +59,10 @@ def test_an_episode_may_reach_the_cap_but_not_pass_it():
         env.step(constant(env, 0.5))
 
 
-def test_a_named_cost_is_held_to_the_cap_once_it_has_a_limit():
-    env = started(lambda: Capped(lambda action: {"cost_heat": 1}))
-    env.step(constant(env), 10)
+def test_a_named_cost_in_other_units_may_pass_the_cap():
+    env = started(lambda: Capped(lambda action: {"cost_heat": 100}))
     catalog.require_costs(env, ["heat"])
-    with pytest.raises(FlipsafeError, match="cost_heat of 2 in one episode"):
-        env.step(constant(env), 2)
+    assert env.step(constant(env), 10).costs["heat"].sum(1).tolist() == [1000, 1000]
 
 
 def test_a_negative_cost_counts_as_zero_and_is_mentioned_once(capsys):

@@ -20,11 +20,10 @@ def say_once(name: str, message: str) -> None:
 
 class CostGuard:
     def __init__(self, name: str, num_envs: int) -> None:
-        self.name, self.num_envs = name, num_envs
+        self.name = name
         self.cap: float | None = None
         self.names: list[str] = []
-        # In the current episodes, by key of `info`: the whole cost, and each named one that has a limit.
-        self.spent = {"cost": np.zeros(num_envs)}
+        self.spent = np.zeros(num_envs)  # in the current episodes
 
     def declare(self, cap: Any = None, names: Any = None) -> None:
         if cap is not None:
@@ -36,41 +35,30 @@ class CostGuard:
                 raise BrokenEnv(f"has cost_names of {names!r:.80}. They must be a list, such as ['hazards'].")
             self.names = list(dict.fromkeys([*self.names, *(name.removeprefix("cost_") for name in names)]))
 
-    def limit(self, name: str) -> None:
-        self.declare(names=[name])
-        self.spent.setdefault(f"cost_{name}", np.zeros(self.num_envs))
-
-    def restart(self, mask: np.ndarray) -> None:
-        for spent in self.spent.values():
-            spent[mask] = 0
-
     def check(self, step: Step) -> Step:
-        self.book("cost", step.cost)
-        if step.costs or self.names:
-            step = step._replace(costs=self.named(step))
+        self.clip(step.cost)
         if self.cap is not None:
-            self.restart(step.terminated | step.truncated)
-        return step
+            self.spent += step.cost.sum(1)
+            if overdrawn(most := self.spent.max(), self.cap):
+                raise BrokenEnv(
+                    f"ran up a cost of {most:.7g} in one episode, over its max_episode_cost of {self.cap:.7g}. "
+                    "Set env.max_episode_cost to the most that any episode can cost."
+                )
+            self.spent[step.terminated | step.truncated] = 0
+        return step._replace(costs=self.named(step)) if step.costs or self.names else step
 
     def named(self, step: Step) -> dict[str, np.ndarray]:
         """Every known name, and any new one that holds a number."""
         for name, cost in step.costs.items():
             if np.isfinite(cost).all():
-                self.book(f"cost_{name}", cost)
+                self.clip(cost)
                 if name not in self.names:
                     self.names.append(name)
             elif name in self.names:
                 raise BrokenEnv(f"returned an info['cost_{name}'] that is not one finite number.")
         return {name: step.costs[name] if name in step.costs else np.zeros(step.cost.shape) for name in self.names}
 
-    def book(self, key: str, cost: np.ndarray) -> None:
+    def clip(self, cost: np.ndarray) -> None:
         if cost.min() < 0:
             say_once(self.name, "returned a negative cost. Such costs count as 0, so that they cannot cancel damage.")
             np.maximum(cost, 0, out=cost)
-        if self.cap is not None and key in self.spent:
-            self.spent[key] += cost.sum(1)
-            if overdrawn(most := self.spent[key].max(), self.cap):
-                raise BrokenEnv(
-                    f"ran up a {key} of {most:.7g} in one episode, over its max_episode_cost of {self.cap:.7g}. "
-                    "Set env.max_episode_cost to the most that any episode can cost."
-                )

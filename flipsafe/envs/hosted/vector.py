@@ -63,15 +63,15 @@ class Hosted(VecEnv):
     def cost_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(self.guard.names)
 
-    def limit_cost(self, name: str) -> bool:
-        """Report this named cost at every step and hold it to the cap. False if there is no such cost."""
+    def track_cost(self, name: str) -> bool:
+        """Report this named cost at every step. False if there is no such cost."""
         if found := name in self.guard.names or self.may_report(name):
-            self.guard.limit(name)
+            self.guard.declare(names=[name])
         return found
 
     def reset(self, mask: np.ndarray | None = None) -> np.ndarray:
         mask = np.ones(self.num_envs, bool) if mask is None else mask
-        self.guard.restart(mask)
+        self.guard.spent[mask] = 0
         with blaming(self.name):
             return self.reset_copies(mask.tolist())
 
