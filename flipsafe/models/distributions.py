@@ -64,6 +64,22 @@ class Gaussian(Distribution):
         return torch.cat([along_mean * (-2 * parameters.chunk(2, -1)[1]).exp(), 2 * along_log_std], -1)
 
 
+class SquashedGaussian(Distribution):
+    """tanh of a Gaussian. Parameters: the means, then the log standard deviations, all from the network."""
+
+    def __init__(self, size: int, log_std_range: tuple[float, float]) -> None:
+        super().__init__()
+        self.outputs, self.dimensions, self.log_std_range = 2 * size, size, log_std_range
+
+    def rsample(self, parameters: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """An action in (-1, 1) that gradients pass through, and its log density. `noise` is standard normal."""
+        mean, log_std = parameters.chunk(2, -1)
+        log_std = log_std.clamp(*self.log_std_range)
+        draw = mean + log_std.exp() * noise
+        log_slope = 2 * (math.log(2) - draw - nn.functional.softplus(-2 * draw))  # of tanh, in a form that stays finite
+        return draw.tanh(), -(log_std + log_slope + (noise.square() + math.log(2 * math.pi)) / 2).sum(-1)
+
+
 class Categorical(Distribution):
     """Parameters: the logits."""
 

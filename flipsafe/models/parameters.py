@@ -78,14 +78,14 @@ class Optimizer(Stateful):
     """Adam with a clipped gradient."""
 
     def __init__(self, parameters: FlatParameters, max_norm: float = 1.0) -> None:
-        self.flat, self.max_norm = parameters.flat, max_norm
+        self.flat, self.tensors, self.max_norm = parameters.flat, parameters.tensors, max_norm
         self.adam = torch.optim.Adam([self.flat], eps=1e-7, fused=True)
 
     def step(self, loss: Tensor, lr: float) -> None:
         gradient = self.flat.grad
         assert gradient is not None
         gradient.zero_()
-        loss.backward()
+        loss.backward(inputs=self.tensors)
         gradient *= self.max_norm / gradient.norm().clamp_(min=self.max_norm)
         self.adam.param_groups[0]["lr"] = lr
         self.adam.step()

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from flipsafe.algos import AlgoConfig, Algorithm, Fixed, Problem
+from flipsafe.algos import AlgoConfig, Algorithm, Fixed, Problem, SACLag
 from flipsafe.barrier.config import BarrierConfig, ShieldConfig
 from flipsafe.barrier.critic import BarrierCritic
 from flipsafe.barrier.training import KeptShield, Shielding, under_shield
@@ -37,6 +37,8 @@ def build_algorithm(
     if not grid and not isinstance(init, Shielded):
         return config.build(problem, own_rng)
 
+    if isinstance(config, SACLag):
+        raise FlipsafeError("algo=sac_lag cannot train under a shield. Fit one afterwards, with algo=fixed.")
     if problem.action_set is None and not isinstance(config, Fixed):
         raise FlipsafeError(
             "Under a shield a policy learns over a finite set of actions, but the init policy's are continuous. "

@@ -26,7 +26,7 @@ class Rollout(Stateful):
         self.env = env
         self.ledger = Ledger(measures, env.num_envs)
         self.cost_names = list(dict.fromkeys(m.part for m in self.ledger.measures.values() if m.part is not None))
-        require_costs(env, self.cost_names)
+        require_costs(env, self.ledger.limited)
         self.obs = env.reset().astype(np.float32)
         self.context = Context.begin(env.num_envs, env.action_space, rng, sample)
         self.cut_at = np.full(env.num_envs, NEVER)
@@ -60,12 +60,12 @@ class Rollout(Stateful):
 
         for t in range(decisions):
             decision = policy.decide(obs[t], context)
-            step = env.step(decision.action, policy.repeat)
+            step = env.step_into(obs[t + 1], decision.action, policy.repeat)
             made.append(decision)
-            obs[t + 1], reward[t], cost[t], steps[t] = step.obs, step.reward, step.cost.T, step.steps
+            reward[t], cost[t], steps[t] = step.reward, step.cost.T, step.steps
             terminated[t], truncated[t] = step.terminated, step.truncated
             for name, part in zip(self.cost_names, named, strict=True):
-                part[t] = step.costs[name].T
+                part[t] = step.costs[name].T if name in step.costs else 0  # a rare cost may not have shown yet
             for name, values in step.info.items():
                 info.setdefault(name, []).append(values)
             context.held = decision.action

@@ -1,1 +1,0 @@
-from flipsafe.runner.learner import build_algorithm as build_algorithm
