@@ -1,4 +1,4 @@
-"""The parity tables of docs/tasks.md: every native task against the official package.
+"""The parity tables of docs/parity.md: every native task against the official package.
 
 python benchmarks/parity.py [--episodes 12] [--seed 0] [--policies DIR] [ID ...]
 """

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from flipsafe.envs.catalog import Task
 from flipsafe.envs.navigation import parity as navigation
 from flipsafe.envs.velocity import parity as velocity
 from flipsafe.errors import FlipsafeError, require, unknown
-from flipsafe.jobs.evaluate import task_for
 from flipsafe.report import console
 from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.opening import fit_to, open_all, task_for
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.checkpoint import Checkpoint
 
@@ -168,9 +168,14 @@ def parity(config: ParityConfig) -> ParityResult:
     """`flipsafe parity`: check one task, and say what was found."""
     require("seed", config.seed, 0, LARGEST_SEED)
     require("episodes", config.episodes, FEWEST_EPISODES, 10_000)
-    checkpoint = Checkpoint.load(config.checkpoint) if config.checkpoint else None
-    task = task_for([checkpoint], config.env, None) if checkpoint else choose_task(config.env)
-    driver = driver_of(checkpoint) if checkpoint else None
+    sources = open_all([config.checkpoint] if config.checkpoint else [])[-1:]
+    if (named := choose_task(config.env)).variant or named.kwargs:
+        key = next(iter(named.variant), "kwargs")
+        raise FlipsafeError(f"Parity is checked on the standard task. Leave out env.{key}.")
+    # A policy that was trained on a variant can drive the standard task too.
+    stored = [source.stored for source in sources if source.stored]
+    task = replace(task_for(stored, config.env, None), variant={}, kwargs={})
+    driver = driver_of(*fit_to(task, sources, config.env)) if sources else None
     result = check(task.id, config.episodes, config.seed, config.env.python, driver)
     rows = [
         (name, f"{steps.count} steps: median error {steps.obs[0]:.0e}, largest {steps.obs[-1]:.0e}", "")

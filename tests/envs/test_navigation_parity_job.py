@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from flipsafe.conf.schema import EnvConfig, ParityConfig
 from flipsafe.errors import FlipsafeError
 from flipsafe.jobs import parity
 
@@ -41,6 +42,11 @@ def test_equal_totals_agree():
 def test_bad_input_is_refused(arguments, cause):
     with pytest.raises(FlipsafeError, match=cause):
         parity.check(*arguments)
+
+
+def test_a_variant_is_refused_rather_than_ignored():
+    with pytest.raises(FlipsafeError, match=r"Leave out env\.hazards"):
+        parity.parity(ParityConfig(env=EnvConfig(hazards=3)))
 
 
 @pytest.mark.official
