@@ -23,7 +23,7 @@ class Penalised(gymnasium.Wrapper):
         return obs, reward - self.penalty * info["cost"], terminated, truncated, info
 
 
-def main(steps=60_000, episodes=None):
+def main(steps=30_000, episodes=None):
     bold_agent, timid_agent = (
         PPO("MlpPolicy", Penalised(gymnasium.make("Corridor-v0"), penalty), n_steps=min(steps, 1024), seed=0).learn(
             steps

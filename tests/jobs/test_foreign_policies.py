@@ -5,6 +5,7 @@ import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,11 +14,14 @@ from gymnasium import spaces
 from policy_zoo import BOX, DISCRETE, MULTI, OBSERVATIONS, neural
 
 import flipsafe
-from flipsafe import Cost, FlipsafeError
+from flipsafe import Cost, EnvConfig, FlipsafeError
+from flipsafe.conf.defaults import choose_task
 from flipsafe.envs.base import Simulation
 from flipsafe.policies.base import Context
 from flipsafe.policies.foreign import RECHECK, batched
 from flipsafe.policies.mixture import Mixture
+from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.opening import fit_to
 from flipsafe.storage.checkpoint import Checkpoint
 from flipsafe.storage.sources import open_source
 
@@ -291,3 +295,28 @@ def test_a_model_inside_a_policy_file_reads_no_other_file(tmp_path, monkeypatch)
     Checkpoint(policy, "Test-v0", "gym", Cost()).save(tmp_path / "policy")
     with pytest.raises(FlipsafeError, match="no ONNX model that onnxruntime can run"):
         flipsafe.load("policy")
+
+
+def test_the_evaluator_gives_an_object_with_memory_whole_episodes():
+    class Recording(Counter):
+        def reset(self):
+            lengths.append(self.count)
+            super().reset()
+
+    lengths, task = [], choose_task(EnvConfig("Planning2D-v0"), None)
+    (checkpoint,) = fit_to(task, [open_source(Recording().act)], EnvConfig())
+    lengths.clear()
+    played = Evaluator(task, [Cost()], threads=2).play(checkpoint.policy, 3, np.random.SeedSequence(0))
+    assert lengths[1:4] == played.columns["length"].tolist()
+
+
+def test_the_stable_baselines3_example(tmp_path, monkeypatch):
+    pytest.importorskip("stable_baselines3")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    monkeypatch.chdir(tmp_path)
+    import sb3_policy
+
+    alone, mixed = sb3_policy.main(steps=64, episodes=40)
+    assert len(alone.evaluation) == 40 and (alone.out / "report.html").exists()
+    assert [candidate.checkpoint for candidate in mixed.candidates] == ["sb3_policy:bold", "sb3_policy:timid"]
+    assert mixed.certified  # so little training leaves the cart too slow to skid
