@@ -76,7 +76,7 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
         result = FlipResult(
             task.label, risk, config.coin, candidates, folder, certificate, None, failures, task.cost_meaning
         )
-        checkpoint = None
+        checkpoint: Checkpoint | None = None
         if certificate:
             policy = mixture(certificate.weights)
             result.validation = _validate(config, evaluator, policy, certificate, len(candidates[0].evaluation))

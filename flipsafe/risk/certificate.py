@@ -82,7 +82,7 @@ class Table:
         gap, slack = -self.excess @ weights, SLACK * self.allowance @ weights
         room = np.maximum(gap / 2, np.where(gap > 0.99 * slack, slack, 1e-9 * slack))
         waste = np.zeros(self.excess.shape)
-        stale = np.flatnonzero(weights)
+        stale = np.flatnonzero(weights).tolist()
         while True:
             for index in stale:
                 waste[:, index] = weights[index] * (self.bound(index, alpha, plan[index]) - self.excess[:, index])
@@ -91,7 +91,7 @@ class Table:
             use = waste[tightest] / plan * (plan < most)
             if waste[tightest].sum() <= room[tightest] or use.max() <= 0:
                 return plan.tolist()
-            stale = np.array([use.argmax()])
+            stale = [use.argmax()]
             plan[use.argmax()] = min(more(plan[use.argmax()]), most)
 
 
@@ -206,7 +206,7 @@ def _needed(table: Table, alpha: float) -> int | None:
     weights = table.safest(table.excess)
     if not table.limits.all() or (table.excess @ weights >= 0).any():
         return None
-    members = np.flatnonzero(weights)
+    members = np.flatnonzero(weights).tolist()
     episodes = max(len(table.evaluations[i]) for i in members)
     while (episodes := more(episodes)) <= MOST_EPISODES:
         bounds = sum(weights[i] * table.bound(i, alpha**1.5, episodes) for i in members)

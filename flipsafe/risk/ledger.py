@@ -50,8 +50,8 @@ class Ledger(Stateful):
 
         `age` and `spent` are from before each decision. A negative cost counts as 0, so it cancels no damage.
         """
-        named: dict[str | None, np.ndarray] = {None: cost, **(costs or {})}
-        damage = {part: np.maximum(named[part], 0) for part in {measure.part for measure in self.measures.values()}}
+        parts = {measure.part for measure in self.measures.values()}
+        damage = {part: np.maximum(cost if part is None else (costs or {})[part], 0) for part in parts}
         histories: dict[str | None, History] = {None: _history(damage[None], steps, age, spent, self.gap)}
         for part, gap, so_far in zip(self.parts, self.part_gap, self.part_spent, strict=True):
             histories[part] = _history(damage[part], steps, age, _spent(damage[part], ended, so_far), gap)

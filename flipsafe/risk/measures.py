@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class Risk(Component):
     limit: float = 0.0
     limits: dict[str, float] = field(default_factory=dict, kw_only=True)
 
-    part = None  # the named cost that one of `constraints()` measures; None for the total
+    # The named cost that one of `constraints()` measures, or None for the total. Not annotated, so that it is no key.
+    part = cast(str | None, None)
     probability: ClassVar[bool] = False  # whether the risk lies in [0, 1], and is shown as a percentage
     binary: ClassVar[bool] = False  # whether an episode's charges sum to 0 or 1, which allows exact bounds
     timed: ClassVar[bool] = False  # whether the charges still to come depend on the episode's age
