@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flipsafe import FlipsafeError
-from flipsafe.risk.measures import Extent, History, Risk
+from flipsafe import Extent, FlipsafeError, History, Risk
 
 
 @dataclass

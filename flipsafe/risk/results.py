@@ -9,7 +9,7 @@ from flipsafe.risk.certificate import ERROR, Certificate
 from flipsafe.risk.evaluation import Evaluation, as_json, finite
 from flipsafe.risk.findings import Finding, basis, findings, hint, objective, why_unproved
 from flipsafe.risk.measures import NotImported, Risk, describe_risk, measured
-from flipsafe.risk.stopping import episodes_needed
+from flipsafe.risk.stopping import MOST_EPISODES, episodes_needed
 from flipsafe.scene import DangerMap, Recording
 
 ZERO = "No number of episodes can prove a risk of 0."
@@ -91,7 +91,7 @@ class PolicyResult:
         elif any(finding.risk.limit == 0 for finding in self.findings):
             advice = ZERO
         else:
-            advice = "No number of episodes within reach is likely to settle it."
+            advice = f"It would take more than {MOST_EPISODES:,} episodes to settle it."
         return f"Limit NOT shown to be met: {facts} {advice}{hint(evaluation, risk)}"
 
     def summary(self) -> dict[str, Any]:

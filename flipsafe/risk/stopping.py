@@ -83,7 +83,9 @@ def episodes_needed(seen: Evaluation, risk: Risk) -> int | None:
             settled.append(high < halfway)
         if all(settled):
             return episodes
-    return None
+    ends = [(fixed.interval(single, ALPHA, MOST_EPISODES), single.limit) for single in undecided]
+    may_do = any(low > limit for (_, low, _), limit in ends) or all(high <= limit for (_, _, high), limit in ends)
+    return MOST_EPISODES if may_do and len(seen) < MOST_EPISODES else None
 
 
 def episodes_to_rank(risk: Risk) -> int:
