@@ -24,7 +24,7 @@ from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit, policy_pa
 from flipsafe.storage.files import set_aside, write_bytes
 from flipsafe.storage.folder import EVALUATION, check_folder, claim, default_folder, old_default_folder
 from flipsafe.storage.identity import Identity, recorded_digest
-from flipsafe.storage.metrics import METRICS
+from flipsafe.storage.metrics import METRICS, read_metrics
 from flipsafe.storage.run_files import (
     CHECKPOINTS,
     FINISHED,
@@ -138,6 +138,8 @@ def _check_progress(config: TrainConfig, task: Task, planned: int) -> None:
             f"{folder} has no {STATE}, so its training cannot go on. "
             f"To train on from its policy, give init={folder} and another out."
         )
+    if (folder / METRICS).exists():
+        read_metrics(folder)  # if it cannot be read, say so before anything is moved
     if (config.steps or 0) < planned and (done := _steps(saved_state(folder))) > (config.steps or 0):
         raise FlipsafeError(
             f"{folder} is a run of steps={planned}, not {config.steps}, and has done {done:,}. "

@@ -15,15 +15,15 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, cached_property, partial, partialmethod
-from importlib import import_module
 from importlib.util import find_spec, resolve_name
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
-DEEPEST = 40
+DEEPEST = 60  # references in a row; Python's stack has room for no more
 LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"}
 # Their state differs from one process to the next, and says nothing about the task.
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
@@ -37,12 +37,15 @@ def fingerprints(roots: Mapping[str, Any]) -> dict[str, str]:
     walk = _Walk()
     for name, root in roots.items():
         walk.parts[name] = walk.digest(root)
+    while walk.pending:
+        value = walk.pending.pop()
+        walk.parts[f"{_module_of(value)}.{value.__qualname__}"] = walk.body(value)
     return dict(sorted(walk.parts.items()))
 
 
 def is_users(module: str | None) -> bool:
     """Whether a module is the user's own, rather than Python's, an installed package's or flipsafe's."""
-    top = (module or "").partition(".")[0]
+    top = _top(module)
     if top == "flipsafe" or (top in sys.stdlib_module_names and top not in sys.modules):
         return False
     if top == "__main__":
@@ -52,11 +55,13 @@ def is_users(module: str | None) -> bool:
     except ValueError:
         spec = None
     place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
-    return not place or (place not in ("built-in", "frozen") and not os.path.realpath(place).startswith(_libraries()))
+    return not place or (
+        place not in ("built-in", "frozen") and not os.path.realpath(place).startswith(library_folders())
+    )
 
 
 @cache
-def _libraries() -> tuple[str, ...]:
+def library_folders() -> tuple[str, ...]:
     folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     folders += [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
     return tuple(os.path.realpath(folder) + os.sep for folder in folders)
@@ -65,6 +70,7 @@ def _libraries() -> tuple[str, ...]:
 class _Walk:
     def __init__(self) -> None:
         self.parts: dict[str, str] = {}
+        self.pending: list[FunctionType | type] = []
         self.seen: dict[int, tuple[Any, str]] = {}  # holds each object, so that its id is not reused
         self.homes = [str(Path.cwd())]  # paths under these count as relative, since a project may move
         self.depth = 0
@@ -92,6 +98,8 @@ class _Walk:
                 return sorted(self.digest(key) + self.digest(item) for key, item in value.items())
             case np.ndarray() | np.generic() if value.dtype != object:
                 return [str(value.dtype), str(value.shape), hashlib.sha256(value.tobytes()).hexdigest()]
+            case Space():  # without the generator that `sample` leaves in it
+                return [repr(value), self.digest([getattr(value, key, None) for key in ("low", "high", "spaces")])]
             case partial() | partialmethod():
                 return [self.digest([value.func, value.args, value.keywords])]
             case MethodType():
@@ -103,14 +111,17 @@ class _Walk:
             case FunctionType() | type():
                 return [self._definition(value)]
             case ModuleType() if is_users(value.__name__):
-                return [self._global(value.__name__, key, x) for key, x in vars(value).items() if key[:2] != "__"]
+                public = sorted(key for key in vars(value) if key[:2] != "__")
+                # Which submodules a package holds depends on what else has been imported.
+                names = [key for key in public if not _is_submodule(value, key)]
+                return [self._global(value.__name__, key, vars(value)[key]) for key in names]
             case ModuleType():
-                return [self._installed(value.__name__)]
+                return [_top(value.__name__)]
         return self._instance(value)
 
     def _instance(self, value: Any) -> list[str]:
         kind = type(value)
-        if isinstance(value, GENERATORS) or kind.__module__.partition(".")[0] in RESOURCES:
+        if isinstance(value, GENERATORS) or _top(kind.__module__) in RESOURCES:
             return [kind.__name__]
         with suppress(Exception):  # anything may be found here, and locks or files have no state to give
             if inner := getattr(value, "__wrapped__", None):  # static methods, caches, numba's functions
@@ -125,26 +136,27 @@ class _Walk:
 
     def _definition(self, value: FunctionType | type) -> str:
         """The user's top-level definitions are parts of their own, so that a change can be named."""
-        module, name = value.__module__, value.__qualname__
-        if isinstance(value, FunctionType):
-            module = value.__globals__.get("__name__")  # a decorator may have given it another's name
+        module, name = _module_of(value), value.__qualname__
         if not is_users(module):
-            made_here = isinstance(value, FunctionType) and (value.__closure__ or ())
-            return _hash(self._installed(module), name, *(self.digest(x) for x in _cells(value) if made_here))
-        file = getattr(sys.modules.get(module), "__file__", None)
+            return _hash(_top(module), name, self.digest(_cells(value)))
+        if getattr(sys.modules.get(module), name, None) is not value:
+            return self.body(value)
+        self.pending.append(value)
+        return f"{module}.{name}"
+
+    def body(self, value: FunctionType | type) -> str:
+        file = getattr(sys.modules.get(_module_of(value)), "__file__", None)
         self.homes.append(str(Path(file).absolute().parent) if file else self.homes[-1])
         digest = self._function(value) if isinstance(value, FunctionType) else self._class(value)
         self.homes.pop()
-        if getattr(sys.modules.get(module), name, None) is not value:
-            return digest
-        self.parts[f"{module}.{name}"] = digest
-        return f"{module}.{name}"
+        return digest
 
     def _class(self, kind: type) -> str:
         members = {
             key: member
             for key, member in vars(kind).items()
-            if key not in BOOKKEEPING and (key[:2] != "__" or isinstance(member, FunctionType))
+            if key not in BOOKKEEPING
+            and (key[:2] != "__" or isinstance(member, FunctionType | classmethod | staticmethod))
         }
         return _hash(self.digest(kind.__bases__), self.digest(members))
 
@@ -167,8 +179,9 @@ class _Walk:
                 with suppress(Exception):  # it may be optional, or never reached
                     name = resolve_name("." * steps[index - 2].argval + step.argval, space.get("__package__"))
                     if is_users(name):
-                        found = __import__(name, fromlist=steps[index - 1].argval or ())
-                        yield self.digest([found, import_module(name)])
+                        wanted = steps[index - 1].argval
+                        found = __import__(name, fromlist=wanted or ["__name__"])
+                        yield self.digest([getattr(found, key) for key in wanted] if wanted else found)
             elif step.opname in LOADS and step.argval in (scope := cells if "DEREF" in step.opname else space):
                 # `args.size` uses one attribute, so the others may change.
                 name, value = step.argval, scope[step.argval]
@@ -188,8 +201,18 @@ class _Walk:
         self.parts[f"{module}.{name}"] = digest
         return f"{module}.{name}"
 
-    def _installed(self, module: str | None) -> str:
-        return (module or "").partition(".")[0]
+
+def _module_of(value: FunctionType | type) -> str:
+    # Not a function's `__module__`, which a decorator copies from the function that it wraps.
+    return value.__globals__.get("__name__", "") if isinstance(value, FunctionType) else value.__module__
+
+
+def _is_submodule(package: ModuleType, name: str) -> bool:
+    return sys.modules.get(f"{package.__name__}.{name}") is vars(package)[name] is not None
+
+
+def _top(module: str | None) -> str:
+    return (module or "").partition(".")[0]
 
 
 def _attribute(owner: Any, name: str) -> Any:

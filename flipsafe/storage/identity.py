@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+import sys
 from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -17,11 +18,13 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.storage.checkpoint import policy_path
 from flipsafe.storage.files import file_digest, read_json, write_json
-from flipsafe.storage.fingerprint import fingerprints
+from flipsafe.storage.fingerprint import fingerprints, is_users
+from flipsafe.storage.opened import files_read
 
 IDENTITY = "identity.json"
 FORMAT, VERSION = "flipsafe folder", 2
-INIT_PART = "the init policy"
+INIT_PART, FILE_PART = "the init policy", "the file "
+LARGEST_READ = 2**28  # bytes; a larger data file counts by its size
 
 # An env may count its steps in a global, or fill a cache. Maps a part and its digest after a job to the one before.
 _own_changes: dict[tuple[str, str], str] = {}
@@ -43,9 +46,10 @@ class Identity:
             return ""
         stored = _read(folder)
         old = stored["parts"]
-        # A run has its own copy of `init`, so the original may be gone.
         changed = [name for name in self.parts if old.get(name, self.parts[name]) != self.parts[name]]
-        changed = changed or sorted((old.keys() ^ self.parts.keys()) - {INIT_PART})
+        # A run has its own copy of `init`, so the original may be gone; and an env may have cached a file.
+        one_sided = sorted(old.keys() ^ self.parts.keys())
+        changed = changed or [name for name in one_sided if not name.startswith((INIT_PART, FILE_PART))]
         if not changed:
             return ""
         words = ", ".join(changed[:4]) + (f" and {len(changed) - 4} more" if len(changed) > 4 else "") + " changed"
@@ -100,13 +104,19 @@ def identify(config: TrainConfig, task: Task) -> Identity:
     }
     if task.backend == "gym":
         roots |= {"env.kwargs": task.kwargs, **_maker(task)}
-    parts = {name: _own_changes.get((name, digest), digest) for name, digest in fingerprints(roots).items()}
-    identity = Identity(roots, parts)
+    # Taken before the env is made, since that may already change what its module holds.
+    identity = Identity(roots, _as_begun(roots))
+    parts, classes = identity.parts, [kind for kind in roots.values() if isinstance(kind, type)]
     if task.backend == "gym":
-        with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
-            for name, space in (("observation", probe.observation_space), ("action", probe.action_space)):
-                parts[f"the {name} space"] = hashlib.sha256(repr(space).encode()).hexdigest()[:16]
+        with files_read() as files, closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as probe:
+            probe.reset()
+            made = _made(probe)
+            parts |= _as_begun(made) | parts
+        roots |= made
+        classes += made["the env's classes"]
+        parts |= {f"{FILE_PART}{path.name}": _data_digest(path) for path in sorted(files)}
         identity.excuse_own_changes()
+    parts |= _packages(classes)
     if config.init and Path(config.init).expanduser().exists():
         parts[INIT_PART] = file_digest(policy_path(config.init))
     return identity
@@ -120,6 +130,40 @@ def recorded_digest(folder: Path) -> str | None:
 
 def _digest(parts: dict[str, str]) -> str:
     return hashlib.sha256(repr(sorted(parts.items())).encode()).hexdigest()[:16]
+
+
+def _as_begun(roots: dict[str, Any]) -> dict[str, str]:
+    return {name: _own_changes.get((name, digest), digest) for name, digest in fingerprints(roots).items()}
+
+
+def _made(probe: Any) -> dict[str, Any]:
+    """What only a finished env shows: a factory may reach it through an id, as in `gymnasium.make("Mine-v0")`."""
+    from flipsafe.envs.hosted.env_group import layers, time_limits
+
+    env = probe.group.envs[0]
+    spec = getattr(layers(env)[-1], "spec", None)
+    return {
+        "the observation space": probe.observation_space,
+        "the action space": probe.action_space,
+        "the env's classes": [type(layer) for layer in layers(env)],
+        "the env's arguments": [getattr(spec, "kwargs", None), time_limits(env)],
+    }
+
+
+def _packages(classes: list[type]) -> dict[str, str]:
+    """An env or a component from an installed package counts with all of that package's Python files."""
+    names = {base.__module__.partition(".")[0] for kind in classes for base in kind.__mro__}
+    parts = {}
+    for name in sorted(names - {"flipsafe", "gymnasium", *sys.stdlib_module_names}):
+        if not is_users(name) and (module := sys.modules.get(name)):
+            folders = [Path(folder) for folder in getattr(module, "__path__", ())]
+            files = sorted(file for folder in folders for file in folder.rglob("*.py")) or [Path(str(module.__file__))]
+            parts[f"the package {name}"] = _digest({str(index): file_digest(x) for index, x in enumerate(files)})
+    return parts
+
+
+def _data_digest(path: Path) -> str:
+    return file_digest(path) if (size := path.stat().st_size) <= LARGEST_READ else f"{size} bytes"
 
 
 def _maker(task: Task) -> dict[str, Any]:

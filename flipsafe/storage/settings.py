@@ -1,10 +1,12 @@
 """A folder's config.yaml: reading it, writing it, and how another config differs from it."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import asdict, replace
 from datetime import date, datetime
 from enum import Enum
 from functools import reduce
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,13 +19,16 @@ Settings = dict[str, Any]  # by dotted key
 Config = TypeVar("Config")
 
 CONFIG = "config.yaml"
-HEADING = b"# Written by flipsafe: the settings of this folder.\n"
+HEADING = re.compile(rb"# Last written by flipsafe \S+\r?\n")
 ALWAYS_FREE = frozenset({"out", "threads", "env.python", "env.max_episode_cost"})  # no policy depends on these
 MAPPINGS = ("env.kwargs.", "risk.limits.")  # whose keys the user chooses
 
 
 class _Dumper(yaml.CSafeDumper):
     """Values passed in Python may be arrays, paths or anything else."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
 
 
 def _represent(dumper: _Dumper, value: Any) -> yaml.Node:
@@ -73,7 +78,7 @@ def written_config(folder: Path) -> Settings:
     except yaml.YAMLError:
         tree = None
     written = flatten(tree) if isinstance(tree, dict) else {}
-    if not (written.keys() >= run_folder.ALWAYS_WRITTEN or (HEADING.strip() in text and "out" in written)):
+    if not (written.keys() >= run_folder.ALWAYS_WRITTEN or (HEADING.search(text) and "out" in written)):
         raise FlipsafeError(f"{path} is not a config that flipsafe wrote, or it is damaged. Choose another out.")
     return written
 
@@ -87,7 +92,7 @@ def config_text(folder: Path, config: Any) -> bytes:
     """The config.yaml that the folder should hold. One of an earlier release keeps its set of keys."""
     written = written_config(folder)
     if not run_folder.is_old(written):
-        return HEADING + _dump(asdict(config))
+        return f"# Last written by flipsafe {version('flipsafe')}\n".encode() + _dump(asdict(config))
     tree: dict[str, Any] = {}
     for key, value in (written | {key: x for key, x in settings_of(config).items() if key in written}).items():
         *groups, leaf = key.split(".")
@@ -98,7 +103,7 @@ def config_text(folder: Path, config: Any) -> bytes:
 def was_edited(folder: Path) -> bool:
     """Whether someone has added comments to a folder's config.yaml, or laid it out anew."""
     text = (folder / CONFIG).read_bytes()
-    return text.removeprefix(HEADING) != _dump(yaml.safe_load(text))
+    return HEADING.sub(b"", text) != _dump(yaml.safe_load(text))
 
 
 def with_old_defaults(config: Config, folder: Path) -> Config:
