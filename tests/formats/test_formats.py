@@ -11,9 +11,12 @@ import yaml
 from omegaconf import OmegaConf
 
 import flipsafe
+from flipsafe import CPO, BarrierConfig, Chance, EnvConfig, FlipsafeError, PPOLag, TrainConfig, Window
 from flipsafe.conf.parsing import typed
 from flipsafe.runner.run import fit, prepare
 from flipsafe.storage.metrics import read_metrics
+from flipsafe.storage.run_files import FREE
+from flipsafe.storage.settings import ALWAYS_FREE, settings_of, stored_config
 
 V1 = Path(__file__).parent / "v1"
 
@@ -66,3 +69,53 @@ def test_a_folder_keeps_the_defaults_that_it_began_with(name, tmp_path):
     config.algo = replace(began, **{key: None for key, default in vars(type(began)()).items() if default is None})
     job(config)
     assert stored(folder, schema).algo == began
+
+
+SIZES = {"steps": 400, "rollout": 16, "episodes": 2}
+# The commands that made these examples, and the folders that their release gave them without `out`.
+COMMANDS = {
+    "cpo": (
+        TrainConfig(env=EnvConfig("Planning2D-v0", num_envs=4), algo=CPO(hidden=[4]), risk=Window(), **SIZES),
+        "runs/Planning2D-v0-cpo-window0.01-seed0-379568",
+    ),
+    "point": (
+        TrainConfig(
+            env=EnvConfig(num_envs=2),
+            algo=PPOLag(hidden=[4]),
+            risk=Chance(0.5, 1),
+            shield=BarrierConfig(hidden=[4], memory=32),
+            **SIZES,
+        ),
+        "runs/SafetyPointGoal1-v0-ppo_lag-chance0.5-seed0-8ffd8c",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_same_command_finds_its_folder_and_no_other_does(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config, folder = COMMANDS[name]
+    shutil.copytree(V1 / name, folder)
+    for steps in (500, 600):
+        fit(*prepare(replace(config, steps=steps)))
+        assert read_metrics(Path(folder))[-1]["steps"] >= steps
+    config = replace(config, steps=600)
+    assert settings_of(prepare(config)[0]).keys() - stored_config(Path(folder)).keys() <= FREE | ALWAYS_FREE
+    others = [
+        replace(config, rollout=None),
+        replace(config, algo=replace(config.algo, hidden=[5])),
+        replace(config, algo=replace(config.algo, margin=0.01)),
+        replace(config, env=replace(config.env, horizon=7)),
+        replace(config, model=replace(config.model, activation="tanh")),
+    ]
+    assert folder not in [prepare(other)[0].out for other in others]
+    with pytest.raises(FlipsafeError, match=r"model\.activation is relu there and tanh here"):
+        prepare(replace(others[-1], out=folder))
+
+
+def test_the_same_flip_finds_its_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(V1 / "flip", "runs/flip-Planning2D-v0-chance0.2-seed0-123a77")
+    env, algo = EnvConfig("Planning2D-v0", num_envs=4), PPOLag(hidden=[4])
+    config = flipsafe.FlipConfig(env=env, algo=algo, risk=Chance(0.2), levels=2, max_episodes=30, **SIZES)
+    assert flipsafe.flip(config).out == Path(folder)

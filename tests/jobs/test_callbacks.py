@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from small_runs import no_pages, small  # noqa: F401
@@ -155,3 +157,13 @@ def test_wandb_captures_a_run_offline(tmp_path, monkeypatch):
     assert json.loads((tmp_path / "run/wandb.json").read_text())["id"] in log.name
     assert stored.count(b"risk/total_cost") >= 5 and b"eval/return" in stored and b"algo.hidden" in stored
     assert repr(result.evaluation.returns.mean).encode()[:8] in stored
+
+
+def test_the_manuals_callback(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[2] / "docs/hooks.md").read_text()
+    code = "".join(re.findall(r"```python\n(.*?)```", manual, re.S)).replace("Patience(5)", "Patience(0)")
+    names = {}
+    exec(code.replace("steps=1e5, eval_every=1e4", "steps=1e5, eval_every=1, episodes=2"), names)
+    (row,) = read_metrics(names["result"].out)
+    assert row["custom/best_return"] == row["eval/return"]
