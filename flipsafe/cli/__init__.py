@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from flipsafe.cli.arguments import Arguments, parse
 from flipsafe.cli.help import USAGE, command_help
 from flipsafe.cli.job import job_config, run_job, short_errors
-from flipsafe.cli.multirun import compare_jobs, maximise_by_default, run_sweep_job, sweep_folder
+from flipsafe.cli.multirun import COMPARED, compare_jobs, maximise_by_default, run_sweep_job, sweep_folder
 from flipsafe.conf import source
 from flipsafe.conf.parsing import checked
 from flipsafe.conf.schema import COMMANDS
@@ -40,7 +40,7 @@ def run(command: str) -> None:
             _show(command, arguments)
             return
         maximise_by_default()
-        may_sweep = command in ("train", "flip") and (arguments.sweep or arguments.folder) and "--cfg" not in sys.argv
+        may_sweep = command in COMPARED and (arguments.sweep or arguments.folder) and "--cfg" not in sys.argv
         folder = sweep_folder(arguments) if may_sweep else None
         try:
             _launch(command, arguments)

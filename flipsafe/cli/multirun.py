@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ from omegaconf import DictConfig, OmegaConf
 from flipsafe.cli.arguments import Arguments
 from flipsafe.cli.job import Failed, job_config, run_job, short_errors
 from flipsafe.conf.defaults import thread_count
-from flipsafe.conf.schema import COMMANDS
+from flipsafe.conf.schema import CompareConfig
 from flipsafe.errors import FlipsafeError
 
+COMPARED = ("train", "flip")  # their sweeps end with `compare`
 LONGEST_NAME = 120  # characters, of a sweep's folder
 
 
@@ -34,11 +36,13 @@ def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> f
     # A search runs its trials a few at a time, and wants a score for a flip without a certificate too.
     searching = runtime.sweeper["_target_"].rpartition(".")[2] != "BasicSweeper"
     jobs = runtime.sweeper.get("n_jobs") or math.prod(swept.values())
+    folder = None
     try:
         with short_errors(command):
             config = job_config(command, composed)
             if getattr(config, "out", None) and not OmegaConf.is_interpolation(composed, "out"):
-                config.out = str(Path(config.out, _folder_name([o for o in own if not o.startswith("out=")])))
+                folder = Path(config.out, _folder_name([o for o in own if not o.startswith("out=")]))
+                config.out = str(folder)
             if getattr(config, "threads", 0) is None:
                 config.threads = _share(runtime.launcher, jobs, thread_count(config))
             return run_job(command, config, must_succeed=not searching)
@@ -47,6 +51,9 @@ def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> f
         if isinstance(end.code, str):
             message = f"{' '.join(own) or command}: {end.code.removeprefix('Error: ')}"
             print(f"Failed: {message}", file=sys.stderr)
+            if folder and command in COMPARED:
+                with suppress(OSError):  # so that the comparison counts this job as failed
+                    folder.expanduser().mkdir(parents=True, exist_ok=True)
             raise FlipsafeError(message) from None
         if end.code == 1:
             raise Failed from None
@@ -77,9 +84,9 @@ def sweep_folder(arguments: Arguments) -> Path | None:
 
 def compare_jobs(folder: Path) -> None:
     """End a sweep with its table and curves. Whatever goes wrong here must not hide a job's failure."""
-    if "compare" in COMMANDS and any(folder.glob("*/evaluation.json")):
+    if any(folder.glob("*/evaluation.json")):
         try:
-            run_job("compare", COMMANDS["compare"](runs=str(folder)))
+            run_job("compare", CompareConfig(runs=str(folder)))
         except (FlipsafeError, OSError) as error:
             print(f"The sweep's runs were not compared: {error}", file=sys.stderr)
 

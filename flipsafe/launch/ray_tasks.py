@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,9 @@ from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.launch.shipping import Files, Mirror, own_modules, unpack, uses_own_code
 from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack, stop_level
+from flipsafe.runner.run import try_out
 from flipsafe.storage.checkpoint import policy_path
-from flipsafe.storage.folder import CONFIG, claim, identify
+from flipsafe.storage.folder import CONFIG, claim
 from flipsafe.storage.run_files import FREE, INIT
 
 ATTEMPTS = 4  # of a level whose worker or node dies
@@ -82,8 +84,9 @@ def on_cluster(runs: Sequence[TrainConfig], task: Task, tell: Tell, signals: lis
     gpus = int(runs[0].device != "cpu")
     if gpus and not ray.cluster_resources().get("GPU"):
         raise FlipsafeError(f"device={runs[0].device} needs a GPU, and the Ray cluster has none.")
-    identity = identify(runs[0], task)  # first, since it imports the user's modules
-    modules = ray.put(own_modules() if uses_own_code(runs[0], task) else {})
+    if own := uses_own_code(runs[0], task):
+        try_out(replace(runs[0], device="cpu"), task)  # imports what the user's code imports only when it runs
+    modules = ray.put(own_modules() if own else {})
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
     mailbox: Any = ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
     # A fresh process for each, so that no level meets another job's modules. A retry of Ray's would not resume.
@@ -94,7 +97,7 @@ def on_cluster(runs: Sequence[TrainConfig], task: Task, tell: Tell, signals: lis
 
     def begin(index: int) -> None:
         run, folder = runs[index], Path(str(runs[index].out))
-        with claim(folder, run, FREE, identity):
+        with claim(folder, run, FREE):
             if run.init and not (folder / INIT).exists():
                 unpack({INIT: policy_path(run.init).read_bytes()}, folder)
             files = Mirror(folder).changes()
@@ -129,6 +132,9 @@ def on_cluster(runs: Sequence[TrainConfig], task: Task, tell: Tell, signals: lis
                     failures[index] = failure
             if signals and not updated & set(live.values()):
                 break  # the rest wait for a core, or have nothing to save yet
+    except RayError as error:
+        cause = str(error).strip().splitlines()[0]
+        raise FlipsafeError(f"Lost the Ray cluster. The same command resumes from the last saves. {cause}") from None
     finally:
         for reference in live:
             ray.cancel(reference, force=True)

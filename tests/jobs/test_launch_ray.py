@@ -30,6 +30,7 @@ from ray.cluster_utils import Cluster  # noqa: E402
 from flipsafe.launch.ray_cluster import NO_TPU, connected, loopback_only  # noqa: E402
 
 MODULE = """
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class Shipped(Countdown):
     def __init__(self):
         log = Path(__file__).with_name("log.txt").read_text()
         with open(log, "a") as file:
-            print(__file__, file=file)
+            print(os.getpid(), __file__, file=file)
 
 gymnasium.register("Shipped-v0", Shipped)
 
@@ -139,7 +140,8 @@ class TestTwoNodes:
 
         assert_loopback_only()
         assert list(failures) == [1] and "Traceback" not in failures[1]
-        assert all(os.sep + "code" + os.sep in line for line in log.read_text().splitlines())
+        remote = [line for line in log.read_text().splitlines() if not line.startswith(f"{os.getpid()} ")]
+        assert remote and all(os.sep + "code" + os.sep in line for line in remote)
         assert outcome(runs[0].out) == undisturbed(runs[0], task, "again")
 
 

@@ -55,8 +55,8 @@ def test_each_job_has_its_folder_its_share_and_own_classes_and_one_may_fail(laun
     done = subprocess.run([sys.executable, TRAIN, "-m", *keys], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     assert done.stderr.splitlines()[-1].startswith("Error: seed=-1: seed=-1 is out of range")
-    (folder,) = (tmp_path / "my runs é").glob("seed=*")
-    assert folder.name == "seed=1" and (folder / "evaluation.json").exists()
+    folder = tmp_path / "my runs é" / "seed=1"
+    assert not any(folder.with_name("seed=-1").iterdir()) and (folder / "evaluation.json").exists()
     config = yaml.safe_load((folder / "config.yaml").read_bytes())
     assert config["threads"] == max(thread_count(TrainConfig()) // 2, 1)
     assert (config["risk"]["name"], config["risk"]["scale"]) == ("own:Scaled", 2)
@@ -69,8 +69,8 @@ def test_a_sweep_ends_with_a_comparison_though_a_job_failed(call):
     error, _ = call("train", "-m", "hydra/hydra_logging=none", *TINY, "seed=-1,1", "out=grid")
     assert error.startswith("Error: seed=-1: ")
     assert yaml.safe_load(Path("grid/seed=1/config.yaml").read_bytes())["threads"] == thread_count(TrainConfig())
-    (table,) = Path().rglob("summary.csv")
-    assert len(table.read_text().splitlines()) == 2
+    assert len(Path("grid/compare/summary.csv").read_text().splitlines()) == 2
+    assert "seed=-1" in Path("grid/compare/report.html").read_text()
 
 
 def test_optuna_maximises_the_objective(call, monkeypatch):
