@@ -131,6 +131,7 @@ class VectorEnv(Simulated, gymnasium.vector.VectorEnv):
         self.single_action_space = self.sim.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+        self.all_copies = np.ones(num_envs, bool)
         self.ended: np.ndarray | None = None
 
     def reset(
@@ -139,7 +140,7 @@ class VectorEnv(Simulated, gymnasium.vector.VectorEnv):
         """With a list of seeds, each copy plays like a single environment with its seed. None keeps a copy's stream."""
         mask = (options or {}).get("reset_mask")
         if mask is None or self.ended is None:
-            mask = np.ones(self.num_envs, bool)
+            mask = self.all_copies
         if isinstance(seed, int | np.integer):
             if not mask.all():
                 raise FlipsafeError("One seed restarts all the environments. With a reset_mask, give a list of seeds.")
@@ -160,12 +161,15 @@ class VectorEnv(Simulated, gymnasium.vector.VectorEnv):
         if waiting is None:
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         obs, out = sim.step_once((~waiting).nonzero()[0], checked(sim, np.asarray(actions)))
-        if waiting.any():
+        if np.count_nonzero(waiting):
             obs = sim.reset(waiting)
         truncated = sim.age >= self.horizon
         self.ended = out.terminated | truncated
-        info = {"cost": out.cost, "cost_sum": out.cost.copy()} | {f"cost_{name}": x for name, x in out.costs.items()}
-        info |= {f"_{key}": np.ones(self.num_envs, bool) for key in info}
+        info = {"cost": out.cost, "cost_sum": out.cost.copy()}
+        for name, part in out.costs.items():
+            info["cost_" + name] = part
+        for key in list(info):
+            info["_" + key] = self.all_copies.copy()  # Gymnasium's mask of the copies that have the key
         return obs, out.reward, out.terminated, truncated, info
 
     def render(self) -> Any:

@@ -23,7 +23,7 @@ def headline(evaluation: Evaluation, found: Sequence[Finding]) -> list[Labelled]
     limited = {finding.risk.column for finding in found}
     others = [m for m in evaluation.measures if m.part is None and m.column not in limited and budget_of(m)]
     others += [] if found else [Cost()]
-    returns = ("return", spread(evaluation.returns, number))
+    returns = ("return (higher is better)", spread(evaluation.returns, number))
     return [*tiles, returns, *((m.label, spread(evaluation.interval(m), m.format)) for m in others)]
 
 

@@ -18,9 +18,7 @@ from flipsafe.report.compare.runs import Run
 from flipsafe.report.style import Picture, Sheet, render, themed
 from flipsafe.risk.results import FlipResult, PolicyResult
 
-_templates = Environment(
-    loader=PackageLoader("flipsafe.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-)
+_templates = Environment(loader=PackageLoader("flipsafe.report"), autoescape=True, undefined=StrictUndefined)
 _templates.filters.update(base64=lambda data: b64encode(data).decode(), number=wording.number, count=wording.count)
 _templates.globals.update(figures=figures, promise=wording.promise, tone=wording.tone)
 

@@ -6,7 +6,6 @@ here: a layout engine would draw each figure once more for each format.
 """
 
 import io
-import logging
 import math
 import textwrap
 import warnings
@@ -22,6 +21,8 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 from PIL import Image
 
+from flipsafe.report.font import font_families
+
 BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#7b52ab"
 GREY, RED, INK, RULE = "#8a8f98", "#d1495b", "#23272e", "#e6e8eb"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, "#56b4e9", "#8c6d31", "#cc79a7", INK)  # red is kept for limits
@@ -31,8 +32,6 @@ HANDLE = 1.8  # the length of a legend's sample, in ems
 # In inches. A lone chart is as wide as it can be for its lettering to come out at 11 px on a phone.
 CHART, PANEL = (4.6, 3.1), (3.2, 2.4)
 LETTER, LINE, EDGE = 0.088, 0.22, 0.1
-
-logging.getLogger("fontTools").setLevel(logging.WARNING)  # under Hydra it would list every glyph that it embeds
 
 
 class Tile(NamedTuple):
@@ -64,6 +63,7 @@ def themed() -> Iterator[None]:
             "figure.constrained_layout.use": False,
             "figure.facecolor": "white",
             "savefig.bbox": None,
+            "font.family": font_families(),
             "font.size": FONT,
             "pdf.fonttype": 42,  # TrueType: IEEE and AAAI refuse Type 3
             "axes.facecolor": "white",

@@ -31,6 +31,8 @@ def spread(interval: Interval, show: Callable[[float], str]) -> Cell:
     mean, low, high = interval
     if not math.isfinite(mean):
         return Cell("")
+    if low == high:  # as when all seeds agree, which is no proof that the next one would
+        return Cell(show(mean))
     if math.isfinite(high):
         return Cell(show(mean), f"{show(low)} to {show(high)}" if math.isfinite(low) else f"at most {show(high)}")
     return Cell(show(mean), "no upper bound" if math.isfinite(low) else "")

@@ -37,7 +37,11 @@ class Track:
         return [self.xy[: decisions + 1], self.xy[np.flatnonzero(self.intervened[:decisions])], self.xy[hurt]]
 
     def caption(self, decisions: int) -> str:
-        shield = f", shield acted {self.intervened[:decisions].sum()} times" if self.intervened.any() else ""
+        shield = (
+            f", shield acted {self.intervened[:decisions].sum()}\N{MULTIPLICATION SIGN}"
+            if self.intervened.any()
+            else ""
+        )
         return f"cost {self.cost[:decisions].sum():g}{shield}"
 
 

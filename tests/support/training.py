@@ -5,8 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from flipsafe.algos import Problem
-from flipsafe.conf.defaults import preset
+from flipsafe.algos.common.precision import small_products
+from flipsafe.conf.defaults import preset, settle
+from flipsafe.conf.schema import TrainConfig
+from flipsafe.envs.catalog import Task
 from flipsafe.models.config import MLP
+from flipsafe.risk.measures import Cost
 from flipsafe.runner.learner import build_algorithm
 from flipsafe.runner.rollout import Rollout
 
@@ -26,3 +30,18 @@ def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None
     for update in range(updates):
         algorithm.update(rollout.collect(algorithm.policy(), decisions), update / updates)
     return algorithm, rollout
+
+
+def solve(task, algo, steps, seed=0, watch=lambda algorithm, metrics: None):
+    """Train on one of `known_optima`'s tasks with the defaults that a user's environment gets."""
+    config = settle(TrainConfig(algo=algo, risk=Cost(task.limit), steps=steps), Task("known", "gym"))
+    env_seed, learner_seed, rollout_seed = np.random.SeedSequence(seed).spawn(3)
+    env = task.simulation(config.env.num_envs, env_seed)
+    problem = Problem(env.observation_space, env.action_space, config.risk, 1, env.horizon)
+    rollout = Rollout(env, [config.risk], np.random.default_rng(rollout_seed))
+    rollout.stagger()
+    with small_products():
+        algorithm = build_algorithm(problem, config.algo, np.random.default_rng(learner_seed), config.shield)
+        for done in range(0, config.steps, config.rollout * env.num_envs):
+            watch(algorithm, algorithm.update(rollout.collect(algorithm.policy(), config.rollout), done / steps))
+    return algorithm

@@ -87,6 +87,6 @@ def trade_off(found: Aggregate, groups: Sequence[RunGroup]) -> Sheet | None:
         axes.errorbar(score.within.mean, score.returns.mean, *arms, color=look["color"], lw=1)
         marker = {"-": "o", "-.": "s", ":": "^"}.get(look.get("ls", ""), ".")
         axes.plot(score.within.mean, score.returns.mean, marker, color=look["color"], label=look["label"])
-    axes.set_xlim(-0.04, 1.04)
+    axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
     axes.xaxis.set_major_formatter(lambda value, _: percent(value))
     return sheet.finish()

@@ -122,7 +122,7 @@ def _tex_interval(interval: Interval, show: Callable[[float], str]) -> str:
     mean, low, high = (tex_text(show(x)).replace("-", "$-$") for x in interval)
     if math.isnan(interval.mean):
         return "--"
-    return rf"{mean} {{\scriptsize [{low}, {high}]}}" if math.isfinite(interval.high) else mean
+    return rf"{mean} {{\scriptsize [{low}, {high}]}}" if interval.low < interval.high < math.inf else mean
 
 
 def _stack(cells: Iterable[str]) -> str:

@@ -47,7 +47,9 @@ def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
         return
     seen.add(real)
     entries = sorted(folder.iterdir())
-    if _settings(folder) or SIGNS & {entry.name for entry in entries}:
+    # A sweep leaves an empty folder, named after its settings, for a job that failed before it began.
+    unborn = "=" in folder.name and not entries
+    if unborn or SIGNS & {entry.name for entry in entries} or _settings(folder):
         yield folder
         return
     for entry in entries:
@@ -65,10 +67,14 @@ def _settings(folder: Path) -> dict[str, Any]:
 def _evaluations(folder: Path) -> list[tuple[Path, Path | None]]:
     """Where each evaluation of a folder belongs, and the checkpoint that it is of, if that lies elsewhere."""
     names = _settings(folder).get("checkpoint")
-    if not isinstance(names, list):
-        return [(folder, Path(str(names)).expanduser() if names else None)]
-    places = [min(folder.glob(f"{number}-*"), default=folder / str(number)) for number in range(1, len(names) + 1)]
-    return [(place, Path(str(name)).expanduser()) for place, name in zip(places, names, strict=True)]
+    if not names:
+        return [(folder, None)]
+    if isinstance(names, list):
+        places = [min(folder.glob(f"{n}-*"), default=folder / str(n)) for n in range(1, len(names) + 1)]
+        return [(place, Path(str(name)).expanduser()) for place, name in zip(places, names, strict=True)]
+    # A run's checkpoints/ folder gets a numbered evaluation for each of its files.
+    source, numbered = Path(str(names)).expanduser(), sorted(folder.glob(f"[0-9]*-*/{EVALUATION}"))
+    return [(path.parent, source / path.parent.name.partition("-")[2]) for path in numbered] or [(folder, source)]
 
 
 def _read(name: str, folder: Path, place: Path, checkpoint: Path | None) -> Run:
@@ -78,6 +84,8 @@ def _read(name: str, folder: Path, place: Path, checkpoint: Path | None) -> Run:
         known = history.settings or {"checkpoint": str(checkpoint)}
         task = _settings(folder).get("env.id") or known.get("env.id")
         history = History(known | {"job": "evaluate"} | ({"env.id": task} if task else {}), history.curves)
+    elif not any(folder.iterdir()):
+        raise FlipsafeError("failed before it began")
     elif not history.settings:
         raise FlipsafeError(f"damaged: it has no {CONFIG} that can be read")
     if cause := _lacking(place, history, trained_here=not checkpoint):
