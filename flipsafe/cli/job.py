@@ -48,7 +48,7 @@ def job_config(command: str, composed: DictConfig) -> Any:
     config, runtime = typed(composed, COMMANDS[command]), HydraConfig.get()
     typed_keys = {override.partition("=")[0] for override in runtime.overrides.task}
     # Hydra applies a file's values after the command line's choices.
-    chosen = runtime.runtime.choices.env if "env" in typed_keys and "env.id" not in typed_keys else ""
+    chosen = runtime.runtime.choices["env"] if "env" in typed_keys and "env.id" not in typed_keys else ""
     if (chosen in BUILT_IN or ":" in chosen) and config.env.id != chosen:
         raise FlipsafeError(f"env={chosen} clashes with env.id: {config.env.id} in the config file.")
     return config
@@ -60,5 +60,5 @@ def run_job(command: str, config: Any, must_succeed: bool = True) -> float | Non
         result = getattr(import_module(f"flipsafe.jobs.{command}"), command)(config)
     if must_succeed and not getattr(result, "succeeded", True):
         raise Failed
-    scores = [getattr(one, "objective", None) for one in (result if isinstance(result, list) else [result])]
+    scores: list[Any] = [getattr(one, "objective", None) for one in (result if isinstance(result, list) else [result])]
     return None if None in scores else fmean(scores)

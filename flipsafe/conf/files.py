@@ -48,7 +48,8 @@ def lift_choices(tree: dict[str, Any], path: Path, groups: list[str], root: bool
     stored = path.name == "config.yaml" and {"seed", "out", "threads"} <= tree.keys()
     if stored:
         _disarm(tree, path)
-    entries, chosen = [], {}
+    entries = []
+    chosen: dict[str, str] = {}
 
     def choose(group: str, value: Any) -> None:
         if isinstance(value, list):

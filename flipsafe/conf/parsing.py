@@ -12,7 +12,7 @@ from flipsafe.conf.hints import unknown_key, unknown_option
 from flipsafe.conf.store import GROUPS, class_named, groups_of
 from flipsafe.errors import FlipsafeError
 
-SCALES = {"": 1, "%": Decimal("0.01"), "k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9}
+POWERS_OF_TEN = {"": 0, "%": -2, "k": 3, "K": 3, "M": 6, "B": 9, "G": 9}
 
 
 def typed(composed: DictConfig, schema: type) -> Any:
@@ -96,7 +96,7 @@ def _number(value: Any, kind: type, key: str) -> Any:
         if isinstance(value, float) and kind is float:  # inf and nan, which the range checks refuse
             return value
         raise FlipsafeError(f"Bad value for {key}: '{value}' is not a number such as 0.01, 1%, 1e7 or 10M.")
-    number = Decimal(parts[1]) * SCALES[parts[2]]
+    number = Decimal(parts[1]).scaleb(POWERS_OF_TEN[parts[2]])
     if kind is int and number != int(number):
         raise FlipsafeError(f"{key}={value} must be a whole number.")
     return kind(number)

@@ -98,7 +98,9 @@ class Source(ConfigSource):
 
     def _order(self, entries: list[Any], group: str, name: str, own: bool, primary: bool) -> list[Any]:
         """A defaults list in which the command's own config comes first, and nothing packaged overwrites the file."""
-        packaged, rest, overrides = [OURS + self.command] if primary else [], [], []
+        packaged = [OURS + self.command] if primary else []
+        rest: list[Any] = []
+        overrides: list[Any] = []
         for entry in entries:
             if not isinstance(entry, str):
                 is_override = isinstance(entry, dict) and any(str(key).startswith("override ") for key in entry)

@@ -71,7 +71,7 @@ def class_named(group: str, name: str) -> type | None:
     return GROUPS[group].get(name) or _chosen.get((group, name))
 
 
-def _own_class(group: str, reference: str) -> type:
+def _own_class(group: str, reference: str) -> Any:
     if group not in BASES:
         raise FlipsafeError(f"{group}={reference}: only {', '.join(BASES)} take a class of your own.")
     kind, base = locate(reference), BASES[group]

@@ -29,7 +29,8 @@ def pack(run: TrainConfig, task: Task) -> bytes:
     if task.backend == "gym" and task.factory is None and task.id.rpartition(":")[0] in ("", "__main__"):
         spec = find_spec(task.id)
         if isinstance(spec.entry_point, str):
-            spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
+            creator: Any = load_env_creator(spec.entry_point)
+            spec = replace(spec, entry_point=creator)
     try:
         return cloudpickle.dumps((run, task, spec))
     except Exception as error:
