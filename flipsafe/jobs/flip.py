@@ -62,8 +62,8 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
         failures = train_levels(config, task, runs) if runs else {}
         if trained := [level for level in runs if level.out not in failures]:
             sources = open_all([level.out for level in trained], config.model)
-            for level, source, checkpoint in zip(trained, sources, fit_to(task, sources, config.env), strict=True):
-                entrants.append(Entrant(source, checkpoint.policy, level.risk.constraints()[0].limit))
+            for level, source, stored in zip(trained, sources, fit_to(task, sources, config.env), strict=True):
+                entrants.append(Entrant(source, stored.policy, level.risk.constraints()[0].limit))
 
         def mixture(weights: Weights) -> Mixture:
             return Mixture([entrants[index].policy for index in weights], list(weights.values()), config.coin)

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -117,7 +118,7 @@ class Sheet(Figure):
         """Lay out the panels, and a legend of everything labelled on them."""
         columns = min(self.columns, len(self.axes))
         width = max(columns * self.cell[0], CHART[0])
-        entries = {}
+        entries: dict[str, Artist] = {}
         for axes in self.axes:
             entries |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         self.labels = list(entries)

@@ -130,9 +130,9 @@ def _same_actions(a: spaces.Space, b: spaces.Space) -> bool:
     if not (isinstance(a, spaces.Box) and isinstance(b, spaces.Box)):
         return same_actions(a, b)
     # A file holds integer bounds up to 2^62, and "unbounded" is also written as the largest float.
-    ends = [np.array([box.low, box.high], float).clip(-(2.0**62), 2.0**62) for box in (a, b)]
+    own, theirs = (np.array([box.low, box.high], float).clip(-(2.0**62), 2.0**62) for box in (a, b))
     alike = a.shape == b.shape and (a.dtype.kind == "f") == (b.dtype.kind == "f")
-    return alike and np.allclose(*ends, rtol=2e-7, atol=0)
+    return alike and np.allclose(own, theirs, rtol=2e-7, atol=0)
 
 
 def _size(space: dict[str, Any]) -> float:

@@ -97,7 +97,7 @@ class Identity:
 
 def identify(config: TrainConfig, task: Task) -> Identity:
     """The identity of a training or a flip. That of a built-in task, algorithm, model and measure is empty."""
-    roots = {
+    roots: dict[str, Any] = {
         f"the class of {group}": kind
         for group in ("algo", "model", "risk")
         if not (kind := type(getattr(config, group))).__module__.startswith("flipsafe.")
@@ -174,7 +174,7 @@ def _maker(task: Task) -> dict[str, Any]:
     spec = find_spec(task.id)
     entries = [spec.entry_point, *(wrapper.entry_point for wrapper in spec.additional_wrappers)]
     try:
-        makers = [load_env_creator(entry) if isinstance(entry, str) else entry for entry in entries]
+        makers: list[Any] = [load_env_creator(entry) if isinstance(entry, str) else entry for entry in entries]
     except Exception:  # making the env reports this
         makers = entries
     arguments = [spec.kwargs, spec.max_episode_steps, [wrapper.kwargs for wrapper in spec.additional_wrappers]]

@@ -81,7 +81,7 @@ def open_source(given: Given, model: Any = None, functions: Any = ()) -> Source:
     if not onnx.facts:
         return Source(name, _digest(onnx.data), path, foreign=onnx)
     with damage_named(path):
-        header = export_facts(stored_facts(onnx)) | {"kwargs": {}, "max_episode_cost": None}
+        header: dict[str, Any] = export_facts(stored_facts(onnx)) | {"kwargs": {}, "max_episode_cost": None}
         if not 1 <= header["repeat"] <= LONGEST_REPEAT:
             raise ValueError("the action repeat is not valid")
         policy = ExportedPolicy(onnx, *stored_spaces(header), int(header["repeat"]))

@@ -24,7 +24,8 @@ def rows_in(folder):
 def test_runs_that_differ_only_in_seed_share_a_curve(tmp_path, saved, page, capsys):
     names = []
     for seed, algo in enumerate(["cpo", "cpo", r"<i>$\nope$", "cpo", "cpo"]):
-        folder = made_up.run_folder(tmp_path / f"run{seed}", seed=seed, risk=Chance(0.1), algo__name=algo)
+        settings = {"seed": seed, "task": "Planning2D-v0", "risk": Chance(0.1), "algo__name": algo}
+        folder = made_up.run_folder(tmp_path / f"run{seed}", **settings)
         names.append(saved(folder))
     (folder / "metrics.csv").write_text("steps,episode/return\n10,1e\n20,1\n")
     names.append(f"{names[0]}/policy.safetensors")

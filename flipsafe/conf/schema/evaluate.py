@@ -56,4 +56,6 @@ def _changed(stored: Risk, changes: dict[str, Any]) -> Risk:
                 f"risk.{key}={value} must be {'a number for each name' if key == 'limits' else 'a number'}."
             )
     # A limit on the total takes the place of stored limits on named costs.
-    return replace(stored, **({"limits": {}} if "limit" in changes else {}) | changes)
+    if "limit" in changes:
+        stored = replace(stored, limits={})
+    return replace(stored, **changes)

@@ -1,1 +1,0 @@
-from flipsafe.storage.board import Board  # noqa: F401

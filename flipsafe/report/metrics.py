@@ -1,1 +1,0 @@
-from flipsafe.storage.metrics import METRICS, read_metrics  # noqa: F401
