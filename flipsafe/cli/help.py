@@ -1,20 +1,8 @@
-"""What `--help` says."""
+"""What a command's `--help` says."""
 
 from textwrap import fill
 
 from flipsafe.conf.store import BASES, GROUPS, options
-
-USAGE = """usage: flipsafe COMMAND [key=value ...]
-
-  train      train one policy within a risk limit
-  evaluate   measure saved policies on fresh episodes
-  flip       train at several risk levels, mix two policies and certify the mixture
-  compare    make a sweep's table and curves
-  export     write a policy as ONNX
-  parity     check a native task against the official simulator
-  tabular    run the tabular experiments on almost-sure constraints
-
-`flipsafe COMMAND --help` lists a command's keys."""
 
 HEADERS = {
     "train": """Train one policy within a risk limit, then measure it on fresh episodes.

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
@@ -20,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from flipsafe.cli.arguments import Arguments
 from flipsafe.cli.job import Failed, job_config, run_job, short_errors
+from flipsafe.conf import source
 from flipsafe.conf.defaults import thread_count
 from flipsafe.conf.schema import CompareConfig
 from flipsafe.errors import FlipsafeError
@@ -75,8 +75,7 @@ def sweep_folder(arguments: Arguments) -> Path | None:
     if any(override.key_or_group == "out" and override.is_sweep_override() for override in parsed):
         return None
     fixed = [str(override.input_line) for override in parsed if not override.is_sweep_override()]
-    with hydra.initialize(version_base="1.3"):
-        composed = hydra.compose(arguments.config, fixed, return_hydra_config=True)
+    composed = source.compose(arguments.config, fixed, with_hydra=True)
     if not (arguments.sweep or composed.hydra.mode == RunMode.MULTIRUN) or OmegaConf.is_interpolation(composed, "out"):
         return None
     return Path(str(composed.out)).expanduser() if composed.out else None
@@ -92,15 +91,18 @@ def compare_jobs(folder: Path) -> None:
 
 
 def _swept(runtime: Any, overrides: list[str]) -> dict[str, int]:
-    """How many values each swept key takes, on the command line or in a config's hydra.sweeper.params."""
+    """How many values each swept key takes, on the command line or in a config's hydra.sweeper.params.
+
+    A key that the config sweeps counts even if the command line fixes it, so a part of a sweep keeps its folders.
+    """
     listed = [f"{key}={values}" for key, values in (runtime.sweeper.get("params") or {}).items()]
     parser = OverridesParser.create(GlobalHydra.instance().config_loader())
-    last = {override.get_key_element().lstrip("+"): override for override in parser.parse_overrides(listed + overrides)}
-    return {
-        key: sum(1 for _ in override.sweep_iterator()) if override.is_discrete_sweep() else 1
-        for key, override in last.items()
-        if override.is_sweep_override()
-    }
+    counts: dict[str, int] = {}
+    for override in parser.parse_overrides(listed + overrides):
+        key = override.get_key_element().lstrip("+")
+        if override.is_sweep_override() or key in counts:
+            counts[key] = sum(1 for _ in override.sweep_iterator()) if override.is_discrete_sweep() else 1
+    return counts
 
 
 def _folder_name(overrides: list[str]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import parse_qsl, urlencode
 
+import hydra
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
@@ -28,6 +29,13 @@ def install(command: str, primary: str, folder: Path | None) -> None:
     OnSearchPath.path = f"{Source.scheme()}://{urlencode(settings)}"
     Plugins.instance().register(Source)
     Plugins.instance().register(OnSearchPath)
+
+
+def compose(primary: str, overrides: list[str], with_hydra: bool = False) -> DictConfig:
+    """The config that an app would get."""
+    # A module that holds no config files. `hydra.initialize` needs none, but takes 15 ms to inspect the stack.
+    with hydra.initialize_config_module("flipsafe.conf.schema", version_base="1.3"):
+        return hydra.compose(primary, overrides, return_hydra_config=with_hydra)
 
 
 class OnSearchPath(SearchPathPlugin):

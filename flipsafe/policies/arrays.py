@@ -33,7 +33,7 @@ def at_least(x: Array, low: float) -> Array:
 
 def row_min(x: Array) -> Array:
     """Of (N, K), as (N, 1)."""
-    return x.min(1, keepdims=True) if isinstance(x, np.ndarray) else x.amin(1, keepdim=True)
+    return np.minimum.reduce(x, 1, keepdims=True) if isinstance(x, np.ndarray) else x.amin(1, keepdim=True)
 
 
 def clip_(x: Array, low: float, high: float) -> Array:
@@ -50,14 +50,16 @@ class Rows:
 
     def __init__(self, mask: Array) -> None:
         self.mask = mask
-        self.ids: Any = mask.nonzero()[0] if isinstance(mask, np.ndarray) else slice(None)
+        self.ids: Any = slice(None)
+        if isinstance(mask, np.ndarray) and len(ids := mask.nonzero()[0]) < len(mask):
+            self.ids = ids
 
     def __bool__(self) -> bool:
         return isinstance(self.ids, slice) or len(self.ids) > 0
 
     def put(self, new: Array, old: Array) -> Array:
         """A copy of `old` that has `new` in these rows. `new` was computed from `x[self.ids]`."""
-        if isinstance(self.ids, slice):
+        if not isinstance(old, np.ndarray):
             return where_rows(self.mask, new, old)
         merged = old.copy()
         merged[self.ids] = new

@@ -8,8 +8,7 @@ import pytest
 import yaml
 from command_line import call, shown  # noqa: F401
 
-from flipsafe import cli
-from flipsafe.cli import multirun
+from flipsafe.cli import app, multirun
 
 OWN = """
 from dataclasses import dataclass
@@ -181,5 +180,5 @@ def test_a_run_folders_config_imports_nothing(keys, message, call, monkeypatch):
     assert message in call("train", "-cn", "run/config.yaml")[0]
     assert "unasked" not in sys.modules
     if "Choose" in message:
-        monkeypatch.setattr(cli, "run_job", lambda command, config: print(type(config.algo).__name__))
+        monkeypatch.setattr(app, "run_job", lambda command, config: print(type(config.algo).__name__))
         assert call("train", "-cn", "run/config.yaml", "algo=unasked:Mine") == (0, "Mine\n")

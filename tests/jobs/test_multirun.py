@@ -1,6 +1,7 @@
 # ruff: noqa: F811
 """Sweeps with -m, under Hydra's launchers."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from command_line import call  # noqa: F401
 from omegaconf import OmegaConf
 
 from flipsafe import TrainConfig, cli
-from flipsafe.cli import multirun
+from flipsafe.cli import app, multirun
 from flipsafe.conf.defaults import thread_count
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -73,9 +74,21 @@ def test_a_sweep_ends_with_a_comparison_though_a_job_failed(call):
     assert "seed=-1" in Path("grid/compare/report.html").read_text()
 
 
+def test_the_benchmark_resumes_in_parts_and_ends_with_a_table(call, monkeypatch):
+    monkeypatch.setattr("flipsafe.jobs.train.publish", lambda result: None)
+    benchmark = ["train", "--config-name", "benchmark", "hydra/hydra_logging=none", *TINY]
+    assert not call(*benchmark, "seed=1", "steps=1k")[0]
+    status, text = call(*benchmark)
+    assert not status and text.count("Resuming") == 1
+    folders = sorted(path.name for path in Path("runs/benchmark").iterdir())
+    assert folders == ["compare", *(f"env=Planning2D-v0,seed={seed}" for seed in range(3))]
+    with Path("runs/benchmark/compare/summary.csv").open(encoding="utf-8-sig") as file:
+        assert [row["seeds"] for row in csv.DictReader(file)] == ["3"]
+
+
 def test_optuna_maximises_the_objective(call, monkeypatch):
     pytest.importorskip("optuna", reason="needs the optuna extra")
-    monkeypatch.setattr(cli, "compare_jobs", lambda folder: None)
+    monkeypatch.setattr(app, "compare_jobs", lambda folder: None)
     search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "hydra.sweeper.sampler.seed=0"]
     keys = [*TINY, "algo.lr=tag(log,interval(1e-4,1e-2))", "risk.limit=1k", "out=my search"]
     assert not call("train", "-m", "hydra/hydra_logging=none", *search, *keys)[0]
