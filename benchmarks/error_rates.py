@@ -118,7 +118,8 @@ def flip_once(world: World, risk: Risk, coin: str, rng: np.random.Generator, mos
     )
     if certificate:
         first = world.series(risk, certificate.weights, rng, coin)
-        result.validation = PolicyResult("", "", risk, validate(risk, certificate, first, certificate.episodes), None)
+        validation = validate(risk, certificate, first, max(PICK, certificate.episodes // 2))
+        result.validation = PolicyResult("", "", risk, validation, None)
     return result
 
 

@@ -9,27 +9,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from flipsafe.barrier.calibration import with_threshold
 from flipsafe.conf.defaults import Factory, thread_count
 from flipsafe.conf.schema import EvaluateConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Policy
+from flipsafe.policies.shielded import Shielded
+from flipsafe.report import console
 from flipsafe.report.publish import publish, publish_comparison, write_report
 from flipsafe.risk.measures import Cost, NoRisk, Risk, budget_of, standard_measures
 from flipsafe.risk.results import PolicyResult
-from flipsafe.runner.assessment import assess, save_evaluation
+from flipsafe.runner.assessment import assess, calibrate, has_shield, save_evaluation, watched
 from flipsafe.runner.callbacks import Callback, CallbackLike, Evaluated, build_callback, started
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.opening import fit_to, open_all, snapshots, task_for
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import evaluation_metrics
-from flipsafe.storage.folder import EVALUATION, claim, default_folder, replacing
+from flipsafe.storage.checkpoint import POLICY, Checkpoint
+from flipsafe.storage.folder import POLICY_RESULTS, claim, default_folder, replacing
 from flipsafe.storage.sources import Source
 
 MOST_REPORTS = 5  # in a longer list, the runs get no page of their own
 UNNAMED = frozenset({"video"})  # no part of a default folder's name
-FREE = UNNAMED | {"episodes", "risk"}  # may change in one folder, since the earlier results are kept
+FREE = UNNAMED | {"episodes", "risk", "threshold"}  # may change in one folder, since the earlier results are kept
 
 
 class Subject(NamedTuple):
@@ -54,6 +58,7 @@ def evaluate(
     names = [str(config.checkpoint)] if whole_folder else [source.name for source in sources]
     episodes = config.episodes and int(config.episodes)
     config = replace(config, checkpoint=names if listed else names[0], episodes=episodes)
+    config = replace(config, threshold="off") if config.threshold is False else config
     config = replace(config, model=None, functions=[], callbacks=[])  # code has no place in config.yaml
     folder = Path(config.out or default_folder(config, "evaluation", sources[0].stem, free=UNNAMED)).expanduser()
     config = replace(config, out=str(folder))
@@ -61,11 +66,12 @@ def evaluate(
     with claim(folder, config, FREE), started(hooks, config):  # type: ignore[arg-type]
         if listed or whole_folder:
             return _compare(subjects, config, folder, hooks)
-        result = _measure(subjects[0], config, folder)
-        with replacing(folder, "evaluation", EVALUATION):
-            save_evaluation(result)
+        subject = _with_shield_set(subjects[0], config)
+        result = _measure(subject, config, folder)
+        with replacing(folder, "evaluation", POLICY_RESULTS, leave=[POLICY] if config.threshold else []):
+            _save(subject, config, result)
             publish(result, config.video)
-        _tell(hooks, config, subjects[0], result)
+        _tell(hooks, config, subject, result)
         return result
 
 
@@ -74,11 +80,12 @@ def _compare(
 ) -> list[PolicyResult]:
     results, reported = [], len(subjects) <= MOST_REPORTS or config.video
     earlier = [path.parent.name for path in folder.glob("[0-9]*-*/evaluation.json")]
-    with replacing(folder, "evaluation", [*EVALUATION, "comparison.csv", *earlier]):
-        for number, subject in enumerate(subjects, 1):
+    with replacing(folder, "evaluation", [*POLICY_RESULTS, "comparison.csv", *earlier]):
+        for number, given in enumerate(subjects, 1):
+            subject = _with_shield_set(given, config)
             result = _measure(subject, config, folder / f"{number}-{subject.source.stem}", reported)
             result.out.mkdir(exist_ok=True)
-            save_evaluation(result)
+            _save(subject, config, result)
             if reported:
                 write_report(result, config.video)
             results.append(result)
@@ -88,12 +95,35 @@ def _compare(
     return results
 
 
+def _evaluator(task: Task, measures: list[Risk], config: EvaluateConfig) -> Evaluator:
+    return Evaluator(task, measures, thread_count(config), config.actions == "sampled", config.env.num_envs)
+
+
+def _with_shield_set(subject: Subject, config: EvaluateConfig) -> Subject:
+    _, policy, task, risk = subject
+    if config.threshold == "calibrate":
+        assert isinstance(policy, Shielded)
+        with watched(_evaluator(task, [risk], config), "Calibrating") as evaluator:
+            policy = calibrate(policy, risk, evaluator, config.episodes, config.seed)
+    elif config.threshold:
+        policy = with_threshold(policy, None if config.threshold == "off" else float(config.threshold))
+    return subject._replace(policy=policy)
+
+
 def _measure(subject: Subject, config: EvaluateConfig, out: Path, pictures: bool = True) -> PolicyResult:
     source, policy, task, risk = subject
-    measures, sample = standard_measures(risk, config.budget), config.actions == "sampled"
-    evaluator = Evaluator(task, measures, thread_count(config), sample, config.env.num_envs)
+    evaluator = _evaluator(task, standard_measures(risk, config.budget), config)
     seed = stream(config.seed, Stream.EVALUATION)
-    return assess(policy, risk, source.name, evaluator, config.episodes, seed, out, pictures)
+    result = assess(policy, risk, source.name, evaluator, config.episodes, seed, out, pictures)
+    return replace(result, threshold="off") if config.threshold == "off" else result
+
+
+def _save(subject: Subject, config: EvaluateConfig, result: PolicyResult) -> None:
+    """With another threshold, the verdict is on a policy that no file holds yet."""
+    save_evaluation(result)
+    if config.threshold:
+        Checkpoint.of(subject.policy, subject.task, subject.risk).save(result.out / POLICY)
+        console.say(f"Policy ({result.shield}): {result.out / POLICY}")
 
 
 def _tell(hooks: list[Callback], config: Any, subject: Subject, result: PolicyResult) -> Evaluated:
@@ -117,7 +147,18 @@ def _subject(source: Source, config: EvaluateConfig, factory: Factory | None) ->
     (checkpoint,) = fit_to(task, [source], config.env, risk)
     if config.video:
         _require_scene(task)
+    if config.threshold is not None:
+        _require_shield(source.name, checkpoint.policy, risk, config.threshold == "calibrate")
     return Subject(source, checkpoint.policy, task, risk)
+
+
+def _require_shield(name: str, policy: Policy, risk: Risk, calibrating: bool) -> None:
+    if not has_shield(policy):
+        raise FlipsafeError(f"{name} has no shield whose threshold could be set.")
+    if calibrating and not isinstance(policy, Shielded):
+        raise FlipsafeError(f"{name} is a mixture. For another limit, run its flip again with that limit.")
+    if calibrating and not risk.constraints():
+        raise FlipsafeError("threshold=calibrate needs a limit, such as risk=chance risk.limit=0.001.")
 
 
 def _require_scene(task: Task) -> None:

@@ -1,5 +1,6 @@
 """`flipsafe flip`: from policies at many risk levels to a certified mixture of a few."""
 
+import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from flipsafe.barrier.calibration import thresholds_around, with_threshold
 from flipsafe.conf.defaults import Factory, inherit, thread_count, tune
 from flipsafe.conf.schema import FlipConfig
 from flipsafe.envs.catalog import Task
@@ -15,6 +17,7 @@ from flipsafe.launch.levels import plan_runs, train_levels
 from flipsafe.launch.local import check_launcher
 from flipsafe.policies.base import Policy
 from flipsafe.policies.mixture import Mixture
+from flipsafe.policies.shielded import Shielded
 from flipsafe.report import console
 from flipsafe.report.publish import publish_flip
 from flipsafe.risk.certificate import Certificate, Weights, certify_episode_coin, certify_step_coin, validate
@@ -34,6 +37,9 @@ from flipsafe.storage.identity import Identity
 from flipsafe.storage.sources import Source
 
 DEFAULT_LEVELS = 6
+# A candidate at the limit would show this many violations. A shield's thresholds are many, and so get fewer each.
+VIOLATIONS, THRESHOLD_VIOLATIONS = 30, 6
+WORTH_A_TRIAL = 10 * FIRST_LOOK  # episodes
 USUAL_MOST_EPISODES = 100_000  # behind one bound, unless a small limit needs more
 # The default levels follow from the limit, so another limit gets a sweep of its own unless `out` says not.
 UNNAMED = run_files.FREE | {"coin", "max_episodes", "launcher", "address", "functions"}
@@ -65,11 +71,13 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
             for level, source, stored in zip(trained, sources, fit_to(task, sources, config.env), strict=True):
                 entrants.append(Entrant(source, stored.policy, level.risk.constraints()[0].limit))
 
-        def mixture(weights: Weights) -> Mixture:
-            return Mixture([entrants[index].policy for index in weights], list(weights.values()), config.coin)
-
         evaluator = Evaluator(task, standard_measures(risk), thread_count(config))
-        candidates = _pick(config, evaluator, entrants)
+        picked = _pick(config, evaluator, entrants)
+        candidates = [candidate for _, candidate in picked]
+
+        def mixture(weights: Weights) -> Mixture:
+            return Mixture([picked[index][0] for index in weights], list(weights.values()), config.coin)
+
         # A candidate may be a mixture whose own weights were fitted under this seed, and must not meet those episodes.
         own_key = zlib.crc32(b"".join(entrant.source.digest for entrant in entrants[: len(config.candidates)]))
         certificate = _weigh(config, evaluator, candidates, mixture, own_key)
@@ -79,10 +87,9 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
         checkpoint: Checkpoint | None = None
         if certificate:
             policy = mixture(certificate.weights)
-            result.validation = _validate(config, evaluator, policy, certificate, len(candidates[0].evaluation))
-            checkpoint = Checkpoint(
-                policy, task.id, task.backend, risk, task.variant, task.kwargs, task.max_episode_cost
-            )
+            ranked = max(len(member.evaluation) for member, _ in result.members)
+            result.validation = _validate(config, evaluator, policy, certificate, ranked)
+            checkpoint = Checkpoint.of(policy, task, risk)
         _store(result, checkpoint)
     return result
 
@@ -122,15 +129,29 @@ def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, T
     )
 
 
-def _pick(config: FlipConfig, evaluator: Evaluator, entrants: list[Entrant]) -> list[Candidate]:
-    """Measure every candidate. All meet the same layouts, which sharpens their differences."""
-    trial, seed = stream(config.seed, Stream.TRIAL), stream(config.seed, Stream.SELECTION)
-    episodes = int(config.episodes or evaluator.affordable(entrants[0].policy, episodes_to_rank(config.risk), trial))
-    with watched(evaluator, "Measuring candidates", episodes * len(entrants)) as evaluator:
-        return [
-            Candidate(e.source.name, e.level, evaluator.play(e.policy, episodes, seed), has_shield(e.policy))
-            for e in entrants
-        ]
+def _pick(config: FlipConfig, evaluator: Evaluator, entrants: list[Entrant]) -> list[tuple[Policy, Candidate]]:
+    """Measure every entrant, and a shielded one at several thresholds. Shared layouts sharpen their differences."""
+    risk, trial, seed = config.risk, stream(config.seed, Stream.TRIAL), stream(config.seed, Stream.SELECTION)
+    share = 1.0  # of the usual number of episodes, which is too many where they are very long
+    if not config.episodes:
+        share = min(evaluator.budget.first / (FIRST_LOOK * evaluator.episode_length(entrants[0].policy, trial)), 1)
+
+    def measure(policy: Policy, violations: int) -> Evaluation:
+        episodes = episodes_to_rank(risk, violations)
+        if not config.episodes and episodes >= WORTH_A_TRIAL:
+            episodes = episodes_to_rank(risk, violations, own.play(policy, math.ceil(share * FIRST_LOOK), trial))
+        return own.play(policy, math.ceil(config.episodes or share * episodes), seed)
+
+    picked: list[tuple[Policy, Candidate]] = []
+    with watched(evaluator, "Measuring candidates", int(config.episodes or share * FIRST_LOOK) * len(entrants)) as own:
+        for entrant in entrants:
+            name, policy, level = entrant.source.name, entrant.policy, entrant.level
+            if not isinstance(policy, Shielded):
+                picked.append((policy, Candidate(name, level, measure(policy, VIOLATIONS), has_shield(policy))))
+                continue
+            found = thresholds_around(policy, risk, partial(measure, violations=THRESHOLD_VIOLATIONS))
+            picked += [(with_threshold(policy, t), Candidate(name, level, seen, True, t)) for t, seen in found.items()]
+    return picked
 
 
 def _weigh(
@@ -160,8 +181,8 @@ def _weigh(
 def _validate(
     config: FlipConfig, evaluator: Evaluator, policy: Policy, certificate: Certificate, picked: int
 ) -> PolicyResult:
-    # As many as the proof took, unless most of those only made up for a distant cap.
-    recorder, episodes = Recorder(RECORDED), max(picked, min(certificate.episodes, 30 * max(picked, FIRST_LOOK)))
+    # Half as many as the proof took, unless most of those only made up for a distant cap.
+    recorder, episodes = Recorder(RECORDED), max(picked, min(certificate.episodes // 2, 15 * max(picked, FIRST_LOOK)))
     with (
         watched(evaluator, "Validating") as own,
         own.series(policy, stream(config.seed, Stream.VALIDATION), recorder, episodes) as first,

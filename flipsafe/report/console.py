@@ -63,7 +63,8 @@ def progress(title: str, total: float) -> Iterator[Advance]:
 def show_policy(result: PolicyResult) -> None:
     evaluation = result.evaluation
     episodes = count(len(evaluation), "episode")
-    say(f"{result.task}, {evaluation.backend} back end, {episodes}, {evaluation.actions} actions")
+    facts = result.task, f"{evaluation.backend} back end", episodes, f"{evaluation.actions} actions", result.shield
+    say(", ".join(filter(None, facts)))
     rows = [(label, cell.text, cell.note) for label, cell in figures.all_measures(evaluation)]
     show_table(("", "mean", "95% interval"), rows)
 

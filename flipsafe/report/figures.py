@@ -42,6 +42,7 @@ def candidates(result: FlipResult) -> Table:
     rows = []
     for index, c in enumerate(result.candidates):
         notes = [] if c.level is None else [f"trained at {singles[0].format(c.level)}"]
+        notes += [f"threshold {c.threshold:.3g}"] if c.threshold else []
         notes += ["best single"] * (c is best)
         folders = [Path(c.checkpoint).expanduser()]
         name = Cell(f"{index + 1}. {c.checkpoint}", ", ".join(notes), folders, "shielded" * c.shielded)

@@ -21,6 +21,7 @@ ERROR = ALPHA
 PLANNED = 0.8  # the share of the error for the planned episodes. The rest is for playing on, if they do not decide
 SLACK = 0.13  # the share of a limit that the width of the bounds may use up
 RESERVE = 0.03  # a share left unused, so that a validation seldom comes out above the limit by chance
+MEASURABLE = 1.96 / 1000**0.5  # in standard deviations: the gain in return that 1,000 episodes can just show
 SEARCH_ROUNDS = 6
 # The step coin tries these shares of the weight that it found, in turn, each with its share of the error.
 BACK_OFF = {1.0: 0.5, 0.8: 0.25, 0.0: 0.25}
@@ -52,11 +53,16 @@ class Table:
         self.provable = all(e.provable(single) for e in evaluations for single in self.singles)
         # Weights are chosen in the same way when nothing can be proved.
         self.evaluations = list(evaluations if self.provable else (e.with_guesses() for e in evaluations))
-        self.returns = np.array([e.columns["return"].mean() for e in evaluations])
         self.limits = np.array([single.limit for single in self.singles])
         self.excess = np.array([[e.excess(single) for e in evaluations] for single in self.singles])
         self.exposure = np.array([[e.exposure(single) for e in evaluations] for single in self.singles])
         self.allowance = self.limits[:, None] * self.exposure
+        scale = self.allowance.mean(1, keepdims=True)
+        self.scale = np.where(scale > 0, scale, 1)
+        # Risk has a price, or the LP would spend all that is left of a limit on a gain that nobody could measure.
+        shares = (self.excess / self.scale).mean(0)
+        price = MEASURABLE * evaluations[shares.argmin()].columns["return"].std()
+        self.worth = np.array([e.columns["return"].mean() for e in evaluations]) - price * shares
 
     def bound(self, index: int, alpha: float, episodes: int | None = None) -> np.ndarray:
         return np.array([self.evaluations[index].excess_bound(single, alpha, episodes) for single in self.singles])
@@ -66,12 +72,11 @@ class Table:
 
     def safest(self, excess: np.ndarray) -> np.ndarray:
         """The weights that keep furthest from the limits, each counted in proportion to its size."""
-        scale = self.allowance.mean(1, keepdims=True)
-        return safest_weights(excess / np.where(scale > 0, scale, 1))
+        return safest_weights(excess / self.scale)
 
     def best(self, excess: np.ndarray, spare: float) -> np.ndarray:
         """The best weights that leave a share of each limit unused, or else the safest."""
-        weights = best_weights(self.returns, excess + spare * self.allowance)
+        weights = best_weights(self.worth, excess + spare * self.allowance)
         return self.safest(excess) if weights is None else weights
 
     def plan(self, weights: np.ndarray, alpha: float, most: int) -> list[int]:
@@ -104,7 +109,7 @@ def certify_episode_coin(
     then any weights that keep the bounds within the limits keep the risks within them.
     """
     table = Table(risk, candidates)
-    if best_weights(table.returns, table.excess) is None:
+    if best_weights(table.worth, table.excess) is None:
         return None
     # What the estimates favour, and whichever safer candidates a pessimist would want beside it.
     hopeful, cautious = table.best(table.excess, SLACK), table.best(table.bounds(ALPHA), 0)
@@ -124,9 +129,9 @@ def certify_step_coin(
     safe to bold, and then on fresh episodes to bound its risk. The tries share the error probability.
     """
     table = Table(risk, candidates)
-    if best_weights(table.returns, table.excess) is None:
+    if best_weights(table.worth, table.excess) is None:
         return None
-    aim = best_weights(table.returns, table.bounds(ALPHA))
+    aim = best_weights(table.worth, table.bounds(ALPHA))
     aim = table.best(table.excess, SLACK) if aim is None else aim
     chosen = np.flatnonzero(aim)
     safe = np.zeros(len(aim))
@@ -139,8 +144,7 @@ def certify_step_coin(
         return {i: float(w / weights[weights > 1e-9].sum()) for i, w in enumerate(weights) if w > 1e-9}
 
     def used(share: float) -> float:
-        seen = measure(mixture(share), max(episodes // 4, FEWEST_EPISODES))
-        return max(seen.mean(single) / (single.limit or 1e-300) for single in table.singles)
+        return measure(mixture(share), max(episodes // 4, FEWEST_EPISODES)).share_used(risk)
 
     alpha = ERROR / len(table.singles)
     episodes = min(sum(np.array(table.plan(aim, alpha / 2, most_episodes))[chosen].tolist()), most_episodes)
@@ -221,7 +225,7 @@ def validate(risk: Risk, certificate: Certificate, first: Callable[[int], Evalua
     An estimate above a limit withdraws the certificate, so a few more episodes first show whether that was chance.
     """
     singles = risk.constraints()
-    for times in (1, 2, 4):
+    for times in (1, 2, 4, 8):
         seen = replace(first(times * episodes), sequential=True)
         within = all(seen.mean(single) <= single.limit for single in singles)
         if within or not certificate.certified or seen.verdict(risk) == "broken":

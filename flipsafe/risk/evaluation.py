@@ -23,7 +23,7 @@ Verdict = Literal["met", "not shown", "broken", "unproved"]
 class Evaluation:
     """Whole episodes of one policy. `columns` has return, length, cost and each measure's charges.
 
-    A method's `risk` is a measure with a single limit: one of `Risk.constraints()`.
+    Unless a method speaks of several limits, its `risk` is a measure with a single one: one of `Risk.constraints()`.
     """
 
     columns: Arrays = field(repr=False)
@@ -72,6 +72,14 @@ class Evaluation:
     def excess(self, risk: Risk) -> float:
         """E[charges - limit * exposure]: at most 0 within the limit, and linear in a mixture's weights."""
         return (self.mean(risk) - risk.limit) * self.exposure(risk)
+
+    def share_used(self, risk: Risk) -> float:
+        """The largest share of a limit that an estimate takes up. Any risk at all is far over a limit of 0."""
+        return max(self.mean(single) / (single.limit or 1e-9) for single in risk.constraints())
+
+    def events(self, risk: Risk) -> int:
+        """The episodes that have a charge under any of the limits."""
+        return int(np.any([self.columns[single.column] > 0 for single in risk.constraints()], 0).sum())
 
     def cap(self, risk: Risk) -> float:
         cap = float(risk.cap(self.extent))

@@ -4,7 +4,9 @@ A policy's risk is E[charges of an episode] / E[its exposure]. The exposure is 1
 `Window`, so the constraint E[charges - limit * exposure] <= 0 is always linear in a mixture's weights.
 """
 
+import json
 import math
+import shlex
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field
@@ -260,6 +262,14 @@ class NotImported(NoRisk):
     """Stands for a user's measure that a stored file names, since a file never chooses code to import."""
 
     settings: dict[str, Any] = field(default_factory=dict)  # as they were stored, with the measure's `name`
+
+    def arguments(self, **changes: Any) -> str:
+        """What names this measure on a command line. Its name alone would judge by its class's defaults."""
+        keys = {f"risk.{key}": x for key, x in (self.settings | changes).items() if key != "name" and x != {}}
+        if limits := keys.pop("risk.limits", None):
+            keys["risk.limits"] = "{" + ",".join(f"{name}:{limit}" for name, limit in limits.items()) + "}"
+        words = {key: x if key == "risk.limits" else json.dumps(x, separators=(",", ":")) for key, x in keys.items()}
+        return shlex.join(f"{key}={x}" for key, x in ({"risk": self.settings["name"]} | words).items())
 
 
 MEASURES: dict[str, type[Risk]] = {kind.name: kind for kind in (Cost, Discounted, Chance, Window, NoRisk)}

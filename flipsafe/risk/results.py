@@ -28,6 +28,14 @@ class PolicyResult:
     danger: DangerMap | None = field(default=None, repr=False)
     shielded: bool = False
     cost_meaning: str = ""
+    threshold: float | str | None = None  # of its shield, or "off". None for a mixture, or where there is no shield
+
+    @property
+    def shield(self) -> str:
+        """In words. Empty if the policy has none."""
+        if self.threshold == "off":
+            return "shield off"
+        return "shielded" * self.shielded + (f", threshold {self.threshold:.3g}" if self.threshold else "")
 
     @property
     def judged(self) -> bool:
@@ -71,10 +79,9 @@ class PolicyResult:
         facts = f"{'; '.join(finding.facts for finding in self.findings)}, over {count}."
         match self.outcome:
             case "no limit" if isinstance(risk, NotImported):
-                name = risk.settings["name"]
                 return (
-                    f"No verdict: the limit is on your own measure, and a stored file may not choose code to run. "
-                    f"If you trust it, add: risk={name}"
+                    "No verdict: the limit is on your own measure, and a stored file may not choose code to run. "
+                    f"If you trust it, add: {risk.arguments()}"
                 )
             case "no limit":
                 return f"No verdict: there is no limit. The return is {evaluation.returns.mean:.4g}, over {count}."
@@ -98,7 +105,8 @@ class PolicyResult:
         """The content of evaluation.json."""
         said = {"task": self.task, "verdict": self.verdict, "outcome": self.outcome, "basis": self.basis}
         limits = [finding.summary() for finding in self.findings]
-        return said | {"limits": limits, "episodes_needed": self.episodes_needed} | self.evaluation.summary()
+        more = {"limits": limits, "episodes_needed": self.episodes_needed, "threshold": self.threshold}
+        return said | more | self.evaluation.summary()
 
 
 @dataclass
@@ -107,6 +115,11 @@ class Candidate:
     level: float | None  # the limit that this flip trained it at; the first of several
     evaluation: Evaluation  # on the episodes that picked the members
     shielded: bool = False
+    threshold: float | None = None  # of its shield; one checkpoint is a candidate at each of several
+
+    @property
+    def name(self) -> str:
+        return self.checkpoint + (f" at a threshold of {self.threshold:.3g}" if self.threshold else "")
 
 
 @dataclass
@@ -142,8 +155,7 @@ class FlipResult:
 
     @property
     def safest(self) -> Candidate:
-        singles = self.risk.constraints()
-        return min(self.candidates, key=lambda c: max(c.evaluation.mean(s) / (s.limit or 1e-9) for s in singles))
+        return min(self.candidates, key=lambda candidate: candidate.evaluation.share_used(self.risk))
 
     @property
     def findings(self) -> list[Finding]:
@@ -190,7 +202,7 @@ class FlipResult:
         labels = " and ".join(finding.risk.label for finding in found)
         if certificate is None or self.validation is None:
             return (
-                f"No mixture is feasible: the lowest {labels} reached is {means}, by {self.safest.checkpoint}, "
+                f"No mixture is feasible: the lowest {labels} reached is {means}, by {self.safest.name}, "
                 f"against a limit of {limits}. The policies are kept."
             )
         check = self.validation.evaluation
@@ -237,7 +249,7 @@ class FlipResult:
             outcome = "Flipping gains nothing measurable here."
         risks = " and ".join(limit.format(single.evaluation.mean(limit)) for limit in self.risk.constraints())
         return (
-            f"The best single policy within the limit is {single.checkpoint}, with a return of {alone.mean:.4g} "
+            f"The best single policy within the limit is {single.name}, with a return of {alone.mean:.4g} "
             f"at {risks}. {outcome}"
         )
 
@@ -249,6 +261,7 @@ class FlipResult:
             return {
                 "checkpoint": candidate.checkpoint,
                 "level": candidate.level,
+                "threshold": candidate.threshold,
                 "episodes": len(evaluation),
                 "return": as_json(evaluation.returns),
                 "risk": as_json(found[0].interval),
@@ -272,7 +285,10 @@ class FlipResult:
                 "episodes": certificate.episodes,
                 "episodes_needed": certificate.needed,
             },
-            "members": [{"checkpoint": member.checkpoint, "weight": weight} for member, weight in self.members],
+            "members": [
+                {"checkpoint": member.checkpoint, "threshold": member.threshold, "weight": weight}
+                for member, weight in self.members
+            ],
             "validation": self.validation and self.validation.summary(),
             "best_single": single and entry(single),
             "candidates": [entry(candidate) for candidate in self.candidates],

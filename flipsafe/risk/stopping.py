@@ -10,7 +10,8 @@ from flipsafe.risk.measures import Risk
 FIRST_LOOK = 1000  # episodes, so that the return and the other measures are precise however soon the verdict is clear
 USUAL_EPISODES = 50_000  # short episodes do not get the whole of the usual steps
 MOST_EPISODES = 10_000_000
-GROWTH = 1.25  # from one look to the next
+GROWTH, CLOSE_GROWTH = 1.25, 1.04  # from one look to the next
+CLOSE_LOOKS = 20_000  # episodes, past which a look is cheap beside the play since the last one
 SPOTLESS = 4.5  # a policy with no damage proves a probability p in about this many times 1 / p episodes
 
 
@@ -21,7 +22,7 @@ class Budget:
     first: float  # before the first look
     usual: float
     most: float  # where a small limit needs more than the usual
-    patience: float = 5  # a small limit gets this many times the episodes in which a spotless policy would prove it
+    patience: float = 8  # a small limit gets this many times the episodes in which a spotless policy would prove it
 
     def episodes(self, seen: Evaluation, risk: Risk) -> int:
         """The most to play. No more than have been, if no policy could prove the limit within the budget."""
@@ -51,18 +52,27 @@ def until_decided(first: Callable[[int], Evaluation], risk: Risk, budget: Budget
         seen = look(affordable)
     while seen.verdict(risk) == "not shown":
         most = budget.episodes(seen, risk)
-        episodes = min(more(len(seen)), most - most % FIRST_LOOK or most)
+        growth = GROWTH if len(seen) < CLOSE_LOOKS else CLOSE_GROWTH
+        episodes = min(more(len(seen), growth), most - most % FIRST_LOOK or most)
         if episodes <= len(seen):
             break
         seen = look(episodes)
     return seen
 
 
-def more(episodes: int) -> int:
-    """A round number that is about a quarter larger."""
-    unit = FIRST_LOOK if episodes * GROWTH >= FIRST_LOOK else 10
+def until_events(first: Callable[[int], Evaluation], risk: Risk, events: int, most: int) -> Evaluation:
+    """Play until that many episodes have a charge, or `most` have been played."""
+    for share in (1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1):
+        if (seen := first(math.ceil(share * most))).events(risk) >= events:
+            break
+    return replace(seen, sequential=True)
+
+
+def more(episodes: int, growth: float = GROWTH) -> int:
+    """A round number that is about `growth` times as large."""
+    unit = FIRST_LOOK if episodes * growth >= FIRST_LOOK else 10
     unit = max(unit, 10 ** int(math.log10(episodes) - 1))
-    return unit * math.ceil(episodes * GROWTH / unit)
+    return unit * math.ceil(episodes * growth / unit)
 
 
 def episodes_needed(seen: Evaluation, risk: Risk) -> int | None:
@@ -88,7 +98,28 @@ def episodes_needed(seen: Evaluation, risk: Risk) -> int | None:
     return MOST_EPISODES if may_do and len(seen) < MOST_EPISODES else None
 
 
-def episodes_to_rank(risk: Risk) -> int:
-    """Enough to tell policies apart near the limit: 1,000, or as many as would hold 30 violations, up to 30,000."""
-    rare = [30 / single.limit for single in risk.constraints() if single.binary and single.limit > 0]
+def episodes_to_rank(risk: Risk, violations: int = 30, trial: Evaluation | None = None) -> int:
+    """Enough to tell policies apart near the limit: 1,000, or as many as would hold `violations`, up to 30,000.
+
+    A policy that a `trial` shows to be far over the limit needs fewer.
+    """
+    rare = [
+        violations / max(single.limit, trial.mean(single) if trial else 0)
+        for single in risk.constraints()
+        if single.binary and single.limit > 0
+    ]
     return math.ceil(min(max([FIRST_LOOK, *rare]), 30_000))
+
+
+def episodes_to_extrapolate(risk: Risk, budget: Budget, length: float, episodes: float | None = None) -> int:
+    """The most episodes for each threshold of a calibration, if the limit is a chance whose proof is long. Else 0.
+
+    It is 0 too if the final evaluation, of `episodes` or within the budget, could not prove the limit at all.
+    """
+    singles = risk.constraints()
+    if not singles or not all(single.binary and single.limit > 0 for single in singles):
+        return 0
+    odds, usual = 1 / min(single.limit for single in singles), min(budget.usual / length, USUAL_EPISODES)
+    if not usual / budget.patience < SPOTLESS * odds <= (episodes or min(budget.most / length, MOST_EPISODES)):
+        return 0
+    return math.ceil(min(max(usual, 0.6 * odds), 2.5 * odds))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flipsafe.barrier.calibration import choose_threshold
+from flipsafe.barrier.calibration import EVENTS, choose_threshold, extrapolate_threshold
 from flipsafe.envs.catalog import Task
 from flipsafe.policies.base import Policy
 from flipsafe.policies.shielded import Shielded
@@ -19,6 +19,7 @@ from flipsafe.report.danger import danger_map
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import NoRisk, Risk, measured
 from flipsafe.risk.results import PolicyResult
+from flipsafe.risk.stopping import episodes_to_extrapolate, until_events
 from flipsafe.runner.evaluator import Evaluator, Recorder
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.folder import write_bytes, write_json
@@ -72,12 +73,16 @@ def result_of(
     policy: Policy, risk: Risk, name: str, task: Task, evaluation: Evaluation, folder: Path, recorder: Recorder
 ) -> PolicyResult:
     danger = danger_map(policy, task) if recorder.recordings else None
-    shown = recorder.recordings, danger, has_shield(policy), task.cost_meaning
+    shown = recorder.recordings, danger, has_shield(policy), task.cost_meaning, threshold_of(policy)
     return PolicyResult(name, task.label, risk, evaluation, folder, *shown)
 
 
 def has_shield(policy: Policy) -> bool:
     return any(isinstance(leaf, Shielded) for _, leaf in policy.leaves())
+
+
+def threshold_of(policy: Policy) -> float | None:
+    return policy.threshold if isinstance(policy, Shielded) else None
 
 
 def save_evaluation(result: PolicyResult) -> None:
@@ -97,14 +102,27 @@ def calibrated(
     """A shielded policy with its threshold set to the limits. Any other comes back as it is."""
     if not isinstance(policy, Shielded):
         return policy
-    evaluator = Evaluator(task, [risk], threads)
+    return calibrate(policy, risk, Evaluator(task, [risk], threads), episodes, seed, loosen)
+
+
+def calibrate(
+    policy: Shielded, risk: Risk, evaluator: Evaluator, episodes: float | None, seed: int, loosen: bool = True
+) -> Shielded:
+    """A threshold at which an evaluation of `episodes`, or one that plays until it is decided, should pass."""
     # Less than the final evaluation gets, so that what passes here leaves it room.
     budget = replace(evaluator.budget, usual=max(evaluator.budget.usual / 4, evaluator.budget.first), patience=2)
 
-    def measure(shielded: Shielded, index: int) -> Evaluation:
+    def test(shielded: Shielded, index: int) -> Evaluation:
         own = stream(seed, Stream.CALIBRATION, index)
         if episodes:
             return evaluator.play(shielded, int(episodes), own)
         return evaluator.decide(shielded, risk, own, budget=budget)
 
-    return choose_threshold(policy, risk, measure, loosen)
+    def count(shielded: Shielded, index: int) -> Evaluation:
+        with evaluator.series(shielded, stream(seed, Stream.CALIBRATION, index)) as first:
+            return until_events(first, risk, EVENTS, most)
+
+    length = evaluator.episode_length(policy, stream(seed, Stream.TRIAL))
+    if most := episodes_to_extrapolate(risk, evaluator.budget, length, episodes):
+        return extrapolate_threshold(policy, risk, count, loosen)
+    return choose_threshold(policy, risk, test, loosen)

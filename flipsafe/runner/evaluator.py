@@ -94,12 +94,11 @@ class Evaluator:
         with self.series(policy, seed, recorder) as first:
             return until_decided(first, risk, budget, start)
 
-    def affordable(self, policy: Policy, episodes: int, seed: np.random.SeedSequence) -> int:
-        """`episodes`, or fewer if they are very long. A trial on `seed` tells, and its episodes are dropped."""
-        length = self.task.horizon
-        if self.task.backend == "gym" or not length:
-            length = self.play(policy, 4, seed).columns["length"].mean()
-        return math.ceil(episodes * min(self.budget.first / (FIRST_LOOK * length), 1))
+    def episode_length(self, policy: Policy, seed: np.random.SeedSequence) -> float:
+        """A built-in task's horizon, or else the mean of a trial on `seed`, whose episodes are dropped."""
+        if self.task.backend != "gym" and self.task.horizon:
+            return self.task.horizon
+        return float(self.play(policy, 4, seed).columns["length"].mean())
 
     @contextmanager
     def series(

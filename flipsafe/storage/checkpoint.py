@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from flipsafe.envs.base import VecEnv
+from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError, unknown
 from flipsafe.policies.base import Context, Policy
 from flipsafe.policies.neural import NeuralPolicy
@@ -34,6 +35,10 @@ class Checkpoint:
     variant: dict[str, Any] = field(default_factory=dict)  # of a built-in task: the env keys that were changed
     kwargs: dict[str, Any] = field(default_factory=dict)  # env.kwargs
     max_episode_cost: float | None = None  # as the user declared it
+
+    @classmethod
+    def of(cls, policy: Policy, task: Task, risk: Risk) -> "Checkpoint":
+        return cls(policy, task.id, task.backend, risk, task.variant, task.kwargs, task.max_episode_cost)
 
     def header(self) -> dict[str, Any]:
         """All but the policy, as plain values."""

@@ -120,7 +120,11 @@ def test_another_limit_or_measure(evaluate):
 
 
 def test_an_own_measure_must_be_given_again_and_is_held_to_its_cap(evaluate):
-    assert f"add: risk={Squared.name}" in evaluate(Squared(), episodes=10).verdict
+    # With the stored keys, since the name alone would judge by the class's defaults.
+    advice = evaluate(Squared(0.25, 4.0), episodes=10).verdict
+    assert advice.endswith(f"add: risk={Squared.name} risk.limit=0.25 risk.most=4.0")
+    with pytest.raises(FlipsafeError, match=r"risk.limit=2 risk.most=4.0 'risk.limits=\{mud:0.5\}'$"):
+        evaluate(Squared(most=4.0, limits={"mud": 0.5}), risk={"limit": 2})
     assert "cap(extent)" in evaluate(Squared(), risk=Squared()).verdict
     result = evaluate(Squared(), risk=Squared(most=4))
     assert result.met and result.findings[0].interval.mean == pytest.approx(4 * result.evaluation.mean(Cost()))

@@ -7,10 +7,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from policies import evaluation_of
 from scipy import stats
 
+from flipsafe.risk.certificate import PLANNED, Certificate, certify_episode_coin, certify_step_coin, validate
+from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Chance, Cost
 from flipsafe.risk.mixing import best_weights, safest_weights, sample_levels
+from flipsafe.risk.results import Candidate, FlipResult, PolicyResult
 
 rates = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "error_rates.py")))
 COINS = ("episode", "step")
@@ -109,3 +113,62 @@ def test_too_few_episodes_are_named_and_that_many_do(coin, seed):
 def test_a_limit_of_zero_is_never_certified(coin):
     result = flip(Chance(0), [(0, 0), (0.1, 0)], coin, most=3)
     assert not result.certified and result.certificate.needed is None and "risk of 0" in result.verdict
+
+
+def normal_world(risk, policies, seed=0):
+    """Each policy is a return and a chance of damage. Returns vary by 2 from episode to episode, as on Point tasks."""
+    rng = np.random.default_rng(seed)
+
+    def measure(weights, episodes):
+        returns, chances = np.array(policies)[rng.choice(list(weights), episodes, p=list(weights.values()))].T
+        return evaluation_of(risk, rng.normal(returns, 2), rng.random(episodes) < chances)
+
+    return [measure({i: 1.0}, 3000) for i in range(len(policies))], measure
+
+
+@pytest.mark.parametrize("certify", [certify_episode_coin, certify_step_coin])
+def test_a_very_risky_policy_is_not_added_for_a_gain_that_nobody_could_measure(certify):
+    risk, safe, reckless, bolder = Chance(0.01), (24, 0.002), (27, 0.74), (25, 0.02)
+    for seed in range(5):
+        alone = certify(risk, *normal_world(risk, [safe, reckless], seed), 20_000)
+        mixed = certify(risk, *normal_world(risk, [safe, reckless, bolder], seed), 20_000)
+        assert alone.certified and alone.weights == {0: 1.0}
+        assert mixed.certified and mixed.weights.keys() == {0, 2}
+
+
+def test_several_limits_share_the_error_probability():
+    """The bound of a spotless policy is exact: 1 - error^(1 / episodes), with an m-th of the error for each limit."""
+    for names in ("a", "ab", "abcd"):
+        risk = Chance(limits=dict.fromkeys(names, 0.1))
+
+        def measure(weights, episodes, singles=risk.constraints()):  # noqa: B008
+            return Evaluation(dict.fromkeys(["return", *(s.column for s in singles)], np.zeros(episodes)), singles)
+
+        certificate = certify_episode_coin(risk, [measure({}, 500)], measure, 500)
+        assert certificate.bounds == pytest.approx([1 - (PLANNED * 0.025 / len(names)) ** (1 / 500)] * len(names))
+
+
+@pytest.mark.parametrize("limits", [1, 2, 3, 5])
+def test_m_limits_mix_at_most_m_plus_one_policies(limits):
+    rng = np.random.default_rng(limits)
+    found = [best_weights(x.sum(0) + rng.normal(0, 0.1, 40), x - 0.45) for x in rng.random((10, limits, 40))]
+    assert max(map(np.count_nonzero, found)) == limits + 1
+
+
+def test_one_limit_just_over_spoils_the_certificate_for_all():
+    risk = Chance(limits={"bumps": 0.5, "crashes": 0.2})
+    policies = [(0.01, 1 - (1 - 0.203) ** (1 / rates.STEPS))] * 2
+    assert sum(flip(risk, policies, "episode", 2000, seed).certified for seed in range(20)) <= 1
+
+
+def test_a_validation_over_the_limit_withdraws_the_certificate():
+    risk, certificate = Chance(0.1), Certificate({0: 1.0}, True, [0.099], 1000)
+    for every, outcome in ((11, "certified"), (9, "not shown")):
+
+        def first(episodes, every=every):
+            return evaluation_of(risk, np.ones(episodes), np.arange(episodes) % every == 1)
+
+        seen = validate(risk, certificate, first, 200)
+        validation = PolicyResult("", "", risk, seen, None)
+        result = FlipResult("", risk, "episode", [Candidate("a", None, seen)], None, certificate, validation)
+        assert result.outcome == outcome and (seen.interval(risk).high <= 0.1) == (outcome == "certified")

@@ -17,6 +17,7 @@ class EvaluateConfig(JobConfig):
     actions: str = "sampled"  # or mean
     video: bool = False
     risk: Any = None  # a measure to judge by in place of the checkpoint's, or a dict of keys to change in that one
+    threshold: Any = None  # of the policy's shield: a number, off, or calibrate to set it to the limit
     model: Any = None  # your own network's class, for a policy that has one
     functions: list[Any] = field(default_factory=list)  # for a mixture that has functions among its members
     callbacks: list[Any] = field(default_factory=list)  # as for `train`; `on_evaluation` follows each policy
@@ -32,6 +33,10 @@ class EvaluateConfig(JobConfig):
             raise unknown("value of actions", self.actions, ("sampled", "mean"))
         if not isinstance(self.risk, Risk | dict | None):
             raise FlipsafeError(f"risk must be a measure such as flipsafe.Chance(0.1), not {self.risk!r}.")
+        if isinstance(self.threshold, Real) and not isinstance(self.threshold, bool):
+            require("threshold", float(self.threshold), 0, 1, above=True)
+        elif self.threshold not in (None, "off", False, "calibrate"):  # in a YAML file, off is read as false
+            raise FlipsafeError(f"threshold={self.threshold} must be a number above 0 and up to 1, off or calibrate.")
 
     def risk_for(self, stored: Risk) -> Risk:
         """The measure to judge a policy by, given the one that it was made for."""
@@ -42,8 +47,9 @@ class EvaluateConfig(JobConfig):
 
 def _changed(stored: Risk, changes: dict[str, Any]) -> Risk:
     if isinstance(stored, NotImported):
-        name = stored.settings["name"]
-        raise FlipsafeError(f"A stored file may not choose code to run. If you trust its measure, add: risk={name}")
+        raise FlipsafeError(
+            f"A stored file may not choose code to run. If you trust its measure, use: {stored.arguments(**changes)}"
+        )
     if isinstance(stored, NoRisk):
         raise FlipsafeError("The policy was trained with risk=none, so name a measure too, such as risk=cost.")
     keys = [key.name for key in fields(stored) if key.init]

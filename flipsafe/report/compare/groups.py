@@ -141,14 +141,15 @@ def _labels(groups: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def _method(settings: dict[str, Any]) -> str:
+    off = " (shield off)" * (settings.get("shield.name") == "off")
     if "algo.name" not in settings:
-        return str(settings.get("checkpoint", "policy"))
+        return f"{settings.get('checkpoint', 'policy')}{off}"
     algo, model = str(settings["algo.name"]), settings.get("model.name", "mlp")
     name = ALGORITHMS.get(algo, algo)
     if model != "mlp":
         name += f" ({model.upper() if model in ('gru', 'cnn') else model})"
-    if settings.get("shield.name", "none") != "none" and algo != "assured":
-        name += " + shield"
+    if off or (settings.get("shield.name", "none") != "none" and algo != "assured"):
+        name += off or " + shield"
     return f"Mixture of {name}" if "levels" in settings else name
 
 

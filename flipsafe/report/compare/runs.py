@@ -75,6 +75,8 @@ class Run:
         ]
         if settings.get("risk.name") == "none" or any(own.name for own in limits):
             settings.pop("risk.limit", None)  # it is in every config, but limits nothing here
+        if summary.get("threshold") == "off":
+            settings = (settings or {"checkpoint": name}) | {"shield.name": "off"}
         evaluated = {key: str(summary[key]) for key in ("task", "backend", "actions")}
         return cls(
             name=name,
@@ -89,7 +91,7 @@ class Run:
             outcome=str(summary["outcome"]),
             curves=history.curves,
             folders=folders,
-            shielded=settings.get("shield.name", "none") != "none",
+            shielded=settings.get("shield.name", "none") not in ("none", "off"),
         )
 
     @classmethod

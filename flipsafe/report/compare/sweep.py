@@ -82,8 +82,8 @@ def _read(name: str, folder: Path, place: Path, checkpoint: Path | None) -> Run:
     if checkpoint:
         # Beside the run's own evaluation, this one makes a row of its own.
         known = history.settings or {"checkpoint": str(checkpoint)}
-        task = _settings(folder).get("env.id") or known.get("env.id")
-        history = History(known | {"job": "evaluate"} | ({"env.id": task} if task else {}), history.curves)
+        asked = {key: x for key, x in _settings(folder).items() if key in ("env.id", "threshold") and x}
+        history = History(known | {"job": "evaluate"} | asked, history.curves)
     elif not any(folder.iterdir()):
         raise FlipsafeError("failed before it began")
     elif not history.settings:
