@@ -7,10 +7,12 @@ the real ledger, and then drawn at random for the code that `evaluate` and `flip
 """
 
 import argparse
+import contextlib
 import itertools
 import math
+import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -82,7 +84,7 @@ def resampled(episodes: int = 2000) -> World:
     """Episodes of two policies on SafetyPointGoal1-v0, trained briefly to a mean cost of 2 and of 50."""
     import flipsafe
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         config = flipsafe.TrainConfig(steps=2e6, episodes=episodes, threads=1)
         seen = [flipsafe.train(replace(config, risk=Cost(c), out=f"{folder}/{c}")).evaluation for c in (2, 50)]
 
@@ -103,7 +105,7 @@ def evaluations(world: World, risk: Risk, trials: int) -> dict[str, float]:
         played = until_decided(world.series(risk, {0: 1.0}, rng), risk, budget, FIXED)
         _, low, high = played.interval(risk)
         rows.append((fixed.high < truth, fixed.low > truth, high < truth, low > truth, played.verdict(risk) == "met"))
-    names = ("fixed: high", "fixed: low", "playing on: high", "playing on: low", "false met")
+    names = ("upper end", "lower end", "upper end, playing on", "lower end, playing on", "false met")
     return dict(zip(names, np.mean(rows, 0), strict=True))
 
 
@@ -133,7 +135,7 @@ def flips(world: World, risk: Risk, coin: str, trials: int) -> dict[str, float]:
             if result.certified:
                 used.append(max(truth / finding.risk.limit for truth, finding in truths))
     false = sum(share > 1 for share in used)
-    shares = {"certified": len(used) / trials, "false": false / trials, "high": missed / trials}
+    shares = {"certified": len(used) / trials, "falsely": false / trials, "upper end": missed / trials}
     return shares | {"limit used": np.mean(used) if used else math.nan}
 
 
@@ -150,6 +152,9 @@ def flip_cases() -> Iterator[tuple[str, World, Risk, str]]:
     for coin in ("episode", "step"):
         for risk in (Cost(0.3), Discounted(0.2, 0.9), Chance(0.2), Window(0.1, 3)):
             yield "spread out", synthetic(risk, spread), risk, coin
+            world = synthetic(risk, [(1 / (PICK * STEPS), 0)] * 2)
+            limit = world.truth(risk, {0: 1.0}) * (1 - 1e-9)
+            yield "just over, and about one event seen", world, replace(risk, limit=limit), coin
         for name, risk, rates, crash in (
             ("all just over the limit", Chance(0.2), [(1 - (1 - 0.2001) ** (1 / STEPS), 0)] * 4, 1),
             ("just over, and mostly no event seen", Chance(5e-4), [(1 - (1 - 5.001e-4) ** (1 / STEPS), 0)] * 2, 1),
@@ -159,26 +164,38 @@ def flip_cases() -> Iterator[tuple[str, World, Risk, str]]:
             yield name, synthetic(risk, rates, crash), risk, coin
 
 
+def print_table(rows: Iterable[dict[str, str | float]]) -> None:
+    """In Markdown, each row as soon as it is known."""
+
+    def line(cells: Iterable[str]) -> None:
+        print("|", " | ".join(cells), "|", flush=True)
+
+    for index, row in enumerate(rows):
+        if not index:
+            line(row)
+            line("---" if isinstance(x, str) else "--:" for x in row.values())
+        line(x if isinstance(x, str) else "" if math.isnan(x) else f"{x:.2%}" for x in row.values())
+    print()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--only", choices=["evaluate", "flip"])
     args = parser.parse_args()
-    real, risks = resampled(), (Cost(), Discounted(), Chance(), Window())
-
-    def show(names: Sequence[str], shares: dict[str, float]) -> None:
-        print("|", " | ".join([*names, *(f"{key} {share:.2%}" for key, share in shares.items())]), "|", flush=True)
-
+    real, risks, label = resampled(), (Cost(), Discounted(), Chance(), Window()), "PointGoal1, resampled"
     if args.only != "flip":
-        for name, world, risk in (*evaluation_cases(), *(("PointGoal1, resampled", real, risk) for risk in risks)):
-            show([name, risk.name], evaluations(world, risk, args.trials))
+        print_table(
+            {"case": name, "risk": risk.name} | evaluations(world, risk, args.trials)
+            for name, world, risk in (*evaluation_cases(), *((label, real, risk) for risk in risks))
+        )
     if args.only != "evaluate":
-        between = [replace(risk, limit=real.truth(risk, {0: 0.5, 1: 0.5})) for risk in (Cost(), Chance())]
-        for name, world, risk, coin in (
-            *flip_cases(),
-            *(("PointGoal1, resampled", real, r, "episode") for r in between),
-        ):
-            show([name, risk.name, coin], flips(world, risk, coin, args.trials))
+        # Recorded episodes say nothing of a toss at every step.
+        between = [(label, real, replace(r, limit=real.truth(r, {0: 0.5, 1: 0.5})), "episode") for r in risks]
+        print_table(
+            {"case": name, "risk": risk.name, "coin": coin} | flips(world, risk, coin, args.trials)
+            for name, world, risk, coin in (*flip_cases(), *between)
+        )
 
 
 if __name__ == "__main__":

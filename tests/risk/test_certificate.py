@@ -75,7 +75,7 @@ def test_intervals_cover_the_truth_also_when_no_event_is_seen():
 def test_certificates_hold_and_use_most_of_the_limit():
     for name, world, risk, coin in rates.flip_cases():
         shares = rates.flips(world, risk, coin, 20)
-        assert max(shares["false"], shares["high"]) <= allowed(20), (name, risk, coin)
+        assert max(shares["falsely"], shares["upper end"]) <= allowed(20), (name, risk, coin)
         if "just over" not in name:
             assert shares["certified"] >= 0.95 and shares["limit used"] >= 0.78, (name, risk, coin)
 
