@@ -3,6 +3,7 @@
 
 import csv
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,13 @@ from pathlib import Path
 import pytest
 import yaml
 from command_line import call  # noqa: F401
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from flipsafe import TrainConfig, cli
 from flipsafe.cli import app, multirun
 from flipsafe.conf.defaults import thread_count
+from flipsafe.conf.store import PACKAGED, options
 
 TRAIN = Path(__file__).parents[2] / "train.py"
 LAUNCHERS = {"joblib": "hydra_plugins.hydra_joblib_launcher", "submitit_local": "hydra_plugins.hydra_submitit_launcher"}
@@ -84,6 +87,15 @@ def test_the_benchmark_resumes_in_parts_and_ends_with_a_table(call, monkeypatch)
     assert folders == ["compare", *(f"env=Planning2D-v0,seed={seed}" for seed in range(3))]
     with Path("runs/benchmark/compare/summary.csv").open(encoding="utf-8-sig") as file:
         assert [row["seeds"] for row in csv.DictReader(file)] == ["3"]
+
+
+@pytest.mark.parametrize(("name", "jobs"), [("benchmark", 25 * 3), ("baselines", 11 * 2 * 3)])
+def test_the_packaged_sweeps_list_options_that_exist(name, jobs):
+    listed = yaml.safe_load((PACKAGED / f"{name}.yaml").read_bytes())["hydra"]["sweeper"]["params"]
+    sweeps = OverridesParser.create().parse_overrides([f"{key}={values}" for key, values in listed.items()])
+    values = {sweep.key_or_group: set(sweep.sweep_string_iterator()) for sweep in sweeps}
+    assert math.prod(map(len, values.values())) == jobs
+    assert all(values[group] <= set(options(group)) for group in values.keys() - {"seed"})
 
 
 def test_optuna_maximises_the_objective(call, monkeypatch):
