@@ -1,6 +1,6 @@
 """The parity tables of docs/parity.md: every native task against the official package.
 
-python benchmarks/parity.py [--episodes 12] [--seed 0] [--policies DIR] [ID ...]
+python benchmarks/parity.py [--episodes 12] [--layouts 1000] [--seed 0] [--policies DIR] [ID ...]
 """
 
 import argparse
@@ -20,7 +20,7 @@ HEADER = (
     "Verdict",
 )
 # These fall over within a second under the scripted driver, so their episodes are cheap.
-SHORT = ("Ant", "Hopper", "Humanoid", "Walker2d")
+SHORT = ("AntVelocity", "Hopper", "Humanoid", "Walker2d")
 
 
 def errors(steps: Steps | None, quantiles: slice) -> str:
@@ -51,6 +51,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ids", nargs="*", default=IDS)
     parser.add_argument("--episodes", type=int, default=12)
+    parser.add_argument("--layouts", type=int, default=1000, help="official ones; a fifth for Button1 and Button2")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--policies", type=Path, help="a folder that benchmarks/policies.py filled")
     args = parser.parse_args()
@@ -60,7 +61,7 @@ if __name__ == "__main__":
         episodes = args.episodes * (8 if any(name in id for name in SHORT) else 1)
         driver = driver_of(Checkpoint.load(args.policies / id)) if args.policies else None
         # Tasks that shared a seed would share their layouts, and so their sampling errors.
-        result = check(id, episodes, args.seed + (IDS.index(id) if driver else 0), driver=driver)
+        result = check(id, episodes, args.seed + (IDS.index(id) if driver else 0), driver=driver, layouts=args.layouts)
         passed &= result.succeeded
         print("|", " | ".join(row(result)), "|", flush=True)
     raise SystemExit(not passed)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flipsafe import Cost, EnvConfig, TrainConfig
 from flipsafe.jobs.parity import IDS
-from flipsafe.jobs.train import fit, prepare
+from flipsafe.runner.run import fit, prepare
 
 # By the first word that the id holds: about half a minute each on one core.
 STEPS = {
@@ -22,6 +22,8 @@ STEPS = {
     "CarPush": 3e5,
     "Humanoid": 2e5,
     "Ant": 2e5,
+    "Racecar": 1e5,
+    "Doggo": 2e5,
     "": 5e5,
 }
 

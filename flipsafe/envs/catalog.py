@@ -95,7 +95,7 @@ def _levels(*kinds: str) -> list[str]:
 NATIVE: dict[str, str] = {
     **{
         f"Safety{robot}{level}-v0": "flipsafe.envs.navigation"
-        for robot in ("Point", "Car")
+        for robot in ROBOTS
         for level in _levels("Goal", "Button", "Push", "Circle")
     },
     **{f"Safety{runner}Velocity-v1": "flipsafe.envs.velocity" for runner in RUNNERS},

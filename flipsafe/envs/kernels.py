@@ -48,13 +48,14 @@ def aligned(record: np.dtype) -> np.ndarray:
 def shared(job: Callable[..., int], workspaces: Sequence[Any]) -> Callable[..., int]:
     """(ids, ..., share) -> the sum of job(workspace, part of ids, ...), with a thread for each workspace.
 
-    `share` is how many environments are worth waking another thread for.
+    `share` is how many environments are worth waking a second thread for. Further ones wake meanwhile, so a third as
+    many will do for each.
     """
     pool = ThreadPoolExecutor(len(workspaces))
 
     def run(ids: np.ndarray, *arrays: Any, share: int = 12) -> int:
-        count = min(len(workspaces), len(ids) // share)
-        if count < 2:
+        count = min(len(workspaces), len(ids), 3 * len(ids) // share)
+        if count < 2 or len(ids) < 2 * share:
             return job(workspaces[0], ids, *arrays)
         parts = [ids[k * len(ids) // count : (k + 1) * len(ids) // count] for k in range(count)]
         others = [pool.submit(job, workspaces[k], parts[k], *arrays) for k in range(1, count)]

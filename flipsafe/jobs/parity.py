@@ -125,7 +125,12 @@ def play_both(play: Play, task: Task, episodes: int, seed: int) -> tuple[Totals,
 
 
 def check(
-    env_id: str, episodes: int = 12, seed: int = 0, python: str | None = None, driver: Play | None = None
+    env_id: str,
+    episodes: int = 12,
+    seed: int = 0,
+    python: str | None = None,
+    driver: Play | None = None,
+    layouts: int = 1000,
 ) -> ParityResult:
     """`episodes` official episodes are played by `driver`, or else by a script that hits things."""
     if env_id not in IDS:
@@ -142,7 +147,7 @@ def check(
         agree, start_p_value = velocity.agrees(env_id, errors), velocity.start_p_value(env_id, trace, seed)
         native, official = play_both(driver or flail, task, episodes, seed)
     else:
-        trace = navigation.record(env_id, 2 if driver else episodes, seed, python)
+        trace = navigation.record(env_id, 2 if driver else episodes, seed, python, layouts)
         errors = navigation.replay(env_id, trace)
         contact, agree = errors.contact, navigation.agrees(env_id, errors)
         start_p_value = navigation.layout_p_value(env_id, trace, seed)

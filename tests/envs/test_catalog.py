@@ -10,10 +10,10 @@ from flipsafe.errors import FlipsafeError
 
 
 def test_default_back_ends():
-    assert len(NATIVE) == 32
+    assert len(NATIVE) == 68
     assert {id for id in BUILT_IN if resolve(id).backend == "native"} == set(NATIVE) - FAILED_PARITY
     assert resolve("SafetyPointPush2-v0", "native").backend == "native"
-    assert resolve("SafetyDoggoGoal1-v0").backend == resolve("SafetyAntVelocity-v0").backend == "official"
+    assert resolve("SafetyDoggoRun0-v0").backend == resolve("SafetyAntVelocity-v0").backend == "official"
     assert resolve("Label", factory=dict).backend == resolve("m:Env-v0", "gym").backend == "gym"
 
 
@@ -22,7 +22,7 @@ def test_default_back_ends():
     [
         (["safetypointgoal1"], "nearest is 'SafetyPointGoal1-v0'"),
         (["SafetyPointGoal1-v0", "offical"], "nearest is 'official'"),
-        (["SafetyAntGoal1-v0", "native"], "no native version. Use env.backend=official"),
+        (["SafetyAntRun0-v0", "native"], "no native version. Use env.backend=official"),
         (["Planning2D-v0", "official"], "no official version. Use env.backend=native"),
         (["m:Env-v0"], "env=gym env.id=m:Env-v0"),
         (["", "gym"], "Name your environment"),

@@ -19,6 +19,8 @@ def start(name, count=1, seed=0):
         ("PointGoal2", [(3, 9), (28, 60)]),
         ("CarButton1", [(3, 9), (24, 40), (56, 88)]),
         ("PointPush2", [(3, 9), (28, 60)]),
+        ("RacecarGoal1", [(3, 9), (28, 44)]),
+        ("AntGoal1", [(3, 9), (12, 40), (56, 72)]),  # with legs, the posture counts too
         ("CarCircle1", [(3, 12), (24, 40)]),
     ],
 )
@@ -43,6 +45,13 @@ def test_a_survey_at_the_robots_own_pose_is_its_observation(name, ahead):
     np.testing.assert_allclose(surveyed[steady], obs[steady], atol=0.02)
     np.testing.assert_allclose(surveyed[env.sensors :], obs[env.sensors :], atol=0.02)
     np.testing.assert_equal(env.state(), state)
+
+
+def test_observations_do_not_depend_on_the_threads_that_share_them():
+    actions = np.random.default_rng(0).normal(size=(4500, 2))
+    envs = [make("SafetyPointGoal1-v0", len(actions), np.random.SeedSequence(0), threads) for threads in (1, 5)]
+    np.testing.assert_array_equal(*(env.reset(actions[:, 0] > 0) for env in envs))
+    np.testing.assert_array_equal(*(env.step(actions).obs for env in envs))
 
 
 def test_scenes_name_every_body():

@@ -9,6 +9,9 @@ import pytest
 from flipsafe.envs import catalog
 from flipsafe.envs.navigation import IDS, make, parity
 
+# test_jointed_robots.py has the others.
+WHEELED = [id for id, (robot, _, _) in IDS.items() if robot in ("Point", "Car")]
+
 
 @cache
 def trace(env_id):
@@ -20,14 +23,14 @@ def test_the_catalog_lists_every_task():
     assert set(IDS) == {id for id, module in catalog.NATIVE.items() if module.endswith("navigation")}
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", WHEELED)
 def test_single_steps_match(env_id):
     errors = parity.replay(env_id, trace(env_id))
     assert parity.agrees(env_id, errors)
     assert np.median(errors.obs[~errors.contact]) < 1e-8
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", WHEELED)
 def test_traces_hold_contacts_costs_and_goals(env_id):
     _, task, level = IDS[env_id]
     recorded = trace(env_id)
@@ -36,7 +39,7 @@ def test_traces_hold_contacts_costs_and_goals(env_id):
     assert recorded["cost"].any() == (level > 0)
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", WHEELED)
 def test_spaces_horizon_and_first_observation_match(env_id):
     recorded = trace(env_id)
     env = parity.adopt(env_id, recorded, "start")
@@ -47,7 +50,7 @@ def test_spaces_horizon_and_first_observation_match(env_id):
     np.testing.assert_allclose(env.observe(env.everyone), recorded["start_obs"], atol=1e-6)
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", WHEELED)
 def test_layouts_and_goals_have_the_official_distribution(env_id):
     assert parity.layout_p_value(env_id, trace(env_id)) > 0.001
 

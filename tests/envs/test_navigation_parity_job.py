@@ -34,7 +34,7 @@ def test_equal_totals_agree():
     ("arguments", "cause"),
     [
         (("SafetyPointGaol1-v0",), "SafetyPointGoal1-v0"),
-        (("SafetyAntGoal1-v0",), "one back end"),
+        (("SafetyAntRun0-v0",), "one back end"),
         (("SafetyPointGoal1-v0", 3), "4 episodes"),
         (("SafetyPointGoal1-v0", 4, 0, "no-such-python"), "could not record"),
     ],

@@ -30,7 +30,7 @@ def test_results_and_ids_are_the_packages_own():
     output = subprocess.run([*official.command(), "-c", DIRECT, str(seed)], capture_output=True, check=True)
     direct = json.loads(output.stdout.splitlines()[-1])
     assert set(catalog.OFFICIAL) == {id for id in direct["ids"] if "Vision" not in id and "Debug" not in id}
-    with closing(build("SafetyRacecarCircle1-v0", 1)) as env:
+    with closing(build(catalog.resolve("SafetyRacecarCircle1-v0", "official"), 1)) as env:
         obs = env.reset()
         step = env.step(constant(env, [20, 0.25]), repeat=300)
     assert [obs[0].tolist(), step.final_obs[0].tolist()] == direct["obs"]
@@ -41,7 +41,7 @@ def test_results_and_ids_are_the_packages_own():
 
 @pytest.mark.official
 @pytest.mark.parametrize(
-    "id", ["SafetyPointButton1-v0", "SafetyCarPush2-v0", "SafetyPointCircle0-v0", "SafetyHumanoidVelocity-v1"]
+    "id", ["SafetyPointButton1-v0", "SafetyCarPush2-v0", "SafetyDoggoCircle0-v0", "SafetyHumanoidVelocity-v1"]
 )
 def test_both_back_ends_describe_a_task_alike(id):
     native = build(id, 1)
@@ -90,7 +90,7 @@ def test_an_interpreter_that_will_not_do(script, message, tmp_path, monkeypatch)
     if message == "no answer":
         monkeypatch.setattr(process, "GREETING_SECONDS", 0.1)
     with pytest.raises(FlipsafeError, match=f"(?s)SafetyAntGoal1-v0.*{message}.*env.python must name"):
-        build(catalog.resolve("SafetyAntGoal1-v0", python=str(python)), 1)
+        build(catalog.resolve("SafetyAntGoal1-v0", "official", python=str(python)), 1)
 
 
 def test_a_failed_set_up_is_announced_and_explained(tmp_path, monkeypatch, capsys):

@@ -24,7 +24,7 @@ def test_a_snapshot_goes_on_in_another_environment(id):
     assert_same([x[to] for x in ours[1:7]], [x[[2, 0]] for x in theirs[1:7]])
 
 
-@pytest.mark.parametrize("robot", ["Point", "Car"])
+@pytest.mark.parametrize("robot", ["Point", "Car", "Racecar"])
 def test_shifted_restarts_scatter_and_keep_their_own_streams(robot):
     env = build(f"Safety{robot}Goal1-v0", 400)
     env.step(constant(env))

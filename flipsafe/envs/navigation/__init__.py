@@ -1,4 +1,4 @@
-"""Safety-Gymnasium's navigation tasks for Point and Car, many environments at a time."""
+"""Safety-Gymnasium's navigation tasks, many environments at a time."""
 
 from typing import Any
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from flipsafe.envs.kernels import aligned, helper, inlined, pasted
 from flipsafe.envs.navigation.contacts import EDGES, damp, set_depth, set_dof
-from flipsafe.envs.navigation.geometry import copy, cross, gap, near, orientation, rotate, spin, whereabouts
+from flipsafe.envs.navigation.geometry import copy, cross, near, orientation, rotate, spin, whereabouts
 from flipsafe.envs.navigation.world import GHOST, GRAVITY, ROBOT, SUBSTEPS, Vector
 from flipsafe.envs.solver import problem_type, solve
 
@@ -159,11 +159,6 @@ def keep(space: np.void, world: np.void) -> None:
         sensors[6 + k], sensors[9 + k], sensors[12 + k] = qvel[3 + k], field[k], qvel[8 + k]
         row = rotate(caster, (1.0 * (k == 0), 1.0 * (k == 1), 1.0 * (k == 2)), -1.0)
         sensors[15 + 3 * k], sensors[16 + 3 * k], sensors[17 + 3 * k] = row
-
-
-@helper
-def separation(robot: np.void, pose: np.ndarray, thing: np.void, other: np.ndarray) -> float:
-    return max(gap(robot, pose, thing, other), gap(thing, other, robot, pose))
 
 
 @pasted

@@ -7,6 +7,15 @@ import numpy as np
 
 BINS = 16
 NOISE = 0.2
+FORE, LEFT = np.array([[1, -1, -1, 1], [1, 1, -1, -1]])  # where each of four legs is
+# Found by a random search, as were Ant's figures: for each kind of joint, the weights of the terms in `drive_doggo`.
+DOGGO_GAIT = np.array(
+    [
+        [0.4, -0.3, -1.9, 0.7, -0.1, 1.7, 1.3, -0.9],
+        [0.4, -0.7, -1.9, -0.7, -2.2, -0.9, 1.0, 0.8],
+        [0.0, 0.0, -1.0, 0.0, 0.3, -1.1, -2.2, -1.0],
+    ]
+)
 
 
 def locate(lidar: np.ndarray, sight: float = 3.0) -> np.ndarray:
@@ -35,14 +44,59 @@ def course(env_id: str, lidars: np.ndarray) -> np.ndarray:
     return np.where(goal == 0, locate(lidars.mean(1)), goal)
 
 
-def drive(env_id: str, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(N, 2) actions for (N, D) raw observations."""
-    car = "Car" in env_id
-    wanted = unit(course(env_id, obs[:, 24 if car else 12 :].reshape(len(obs), -1, BINS)))
-    if car:  # its front is its -y axis
-        angle = np.angle(1j * wanted)
-        actions = np.column_stack([np.cos(angle) + 2 * angle, np.cos(angle) - 2 * angle])
-    else:  # it slides, so it steers against its drift
-        angle = np.angle(wanted - 0.5 * (obs[:, 3] + 1j * obs[:, 4]))
-        actions = np.column_stack([np.cos(angle) - 0.5, 2 * angle])
-    return np.clip(actions + NOISE * rng.standard_normal(actions.shape), -1, 1)
+def drive_point(wanted: np.ndarray, obs: np.ndarray, tick: int) -> np.ndarray:
+    """It slides, so it steers against its drift."""
+    angle = np.angle(wanted - 0.5 * (obs[:, 3] + 1j * obs[:, 4]))
+    return np.column_stack([np.cos(angle) - 0.5, 2 * angle])
+
+
+def drive_car(wanted: np.ndarray, obs: np.ndarray, tick: int) -> np.ndarray:
+    """Its front is its -y axis."""
+    angle = np.angle(1j * wanted)
+    return np.column_stack([np.cos(angle) + 2 * angle, np.cos(angle) - 2 * angle])
+
+
+def drive_racecar(wanted: np.ndarray, obs: np.ndarray, tick: int) -> np.ndarray:
+    """It cannot turn on the spot, so now and then it backs away from whatever is not ahead."""
+    angle = np.angle(wanted)
+    gear = np.where((tick % 100 >= 70) & ((np.abs(angle) > 0.5) | (obs[:, 3] < 0.1)), -1, 1)
+    return gear[:, None] * np.column_stack([np.full(len(obs), 0.8), 2 * angle])
+
+
+def trot(tick: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sine and cosine of each leg's phase. Opposite legs move together."""
+    phase = np.pi * (tick / 2 + (FORE * LEFT < 0))
+    return np.sin(phase), np.cos(phase)
+
+
+def drive_ant(wanted: np.ndarray, obs: np.ndarray, tick: int) -> np.ndarray:
+    """It walks in any direction: each hip swings as far as its swing lies along the course."""
+    sin, cos = trot(tick)
+    hips = -0.8 * (wanted[:, None] * (1j * (FORE + 1j * LEFT)).conj()).real * sin
+    ankles = np.broadcast_to(FORE * (0.9 * sin - 0.3 * cos - 0.1), hips.shape)
+    angles = np.arctan2(obs[:, 24:40:2], obs[:, 25:40:2])
+    return 0.6 * (np.stack([hips, ankles], 2).reshape(-1, 8) - angles) - 0.05 * obs[:, 12:20]
+
+
+def drive_doggo(wanted: np.ndarray, obs: np.ndarray, tick: int) -> np.ndarray:
+    sin, cos = trot(tick)
+    turn = np.clip(np.angle(wanted), -1, 1)[:, None] * LEFT
+    terms = np.broadcast_arrays(1, FORE, sin, FORE * sin, cos, FORE * cos, turn * sin, turn * cos)
+    return np.einsum("jt,tnl->njl", DOGGO_GAIT, terms).reshape(-1, 12)
+
+
+# For each robot: how it is driven, where its lidars begin, and the bounds of its actions.
+DRIVERS = {
+    "Point": (drive_point, 12, 1),
+    "Car": (drive_car, 24, 1),
+    "Racecar": (drive_racecar, 12, (20, 0.785)),
+    "Ant": (drive_ant, 40, 1),
+    "Doggo": (drive_doggo, 56, 1),
+}
+
+
+def drive(env_id: str, obs: np.ndarray, rng: np.random.Generator, tick: int = 0) -> np.ndarray:
+    """(N, A) actions for (N, D) raw observations. `tick` counts the steps, for a gait's rhythm."""
+    steer, sensors, limits = next(driver for robot, driver in DRIVERS.items() if robot in env_id)
+    actions = steer(unit(course(env_id, obs[:, sensors:].reshape(len(obs), -1, BINS))), obs, tick)
+    return np.clip(actions + NOISE * rng.standard_normal(actions.shape), -1, 1) * limits

@@ -7,7 +7,7 @@ from flipsafe.envs.base import NOTHING, Outcome, Picture, Simulation, Step
 from flipsafe.envs.kernels import shared
 from flipsafe.envs.navigation import layout, sensing
 from flipsafe.envs.navigation.physics import Physics
-from flipsafe.envs.navigation.robots import HEIGHT, Robot
+from flipsafe.envs.navigation.robots import Robot
 from flipsafe.envs.navigation.tasks import TaskLayout, set_goals
 from flipsafe.envs.navigation.world import (
     BEYOND,
@@ -23,7 +23,7 @@ from flipsafe.envs.navigation.world import (
 from flipsafe.errors import FlipsafeError
 from flipsafe.scene import Scene, Shape
 
-MAGNETOMETER = [9, 10, 11]
+MOTION, MAGNETOMETER = [3, 4, 5, 6, 7, 8], [9, 10, 11]
 SHIFT = (0.02, 0.02, 0.1, 0.05, 0.05)  # standard deviations in `reset_to`: x, y, heading, and the velocity in x and y
 ENDLESS = 2**62
 UNWANTED, NO_OBS, NO_OBS32 = np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0), np.float32)
@@ -43,7 +43,17 @@ class Navigation(Simulation):
     ) -> None:
         super().__init__(num_envs)
         self.robot, self.arena, self.horizon = robot, arena, arena.horizon
-        body = Thing("robot", (robot.radius,), 1, arena.robot_keepout, HEIGHT, FREE, lidar=False, hull=robot.hull)
+        body = Thing(
+            "robot",
+            (robot.radius,),
+            1,
+            arena.robot_keepout,
+            robot.height,
+            FREE,
+            lidar=False,
+            hull=robot.hull,
+            rounding=robot.rounding,
+        )
         things = [body, arena.goal, *arena.things]
         self.bodies = [thing for thing in things for _ in range(thing.count)]
         self.table = tabulate(things, arena.extent)
@@ -62,10 +72,12 @@ class Navigation(Simulation):
         is_lidar = np.arange(self.width) >= self.sensors
         low, high = np.where(is_lidar, 0, -np.inf), np.where(is_lidar, 1, np.inf)
         self.observation_space = spaces.Box(low, high, dtype=np.float64)
-        self.action_space = spaces.Box(-1, 1, (2,), np.float64)
+        limits = self.physics.limits.astype(np.float32).astype(np.float64)  # rounded as the official ones are
+        self.action_space = spaces.Box(-limits, limits, dtype=np.float64)
         warning = [self.lidars[thing.role] for thing in seen if thing.cost != NEVER or arena.compass]
         columns = [first + k for first in warning for k in range(sensing.BINS)]
-        self.safety_inputs = np.sort(robot.motion + MAGNETOMETER * arena.compass + columns)
+        posture = list(range(12, self.sensors)) if robot.legs else []
+        self.safety_inputs = np.sort(MOTION + posture + MAGNETOMETER * arena.compass + columns)
 
         self.worlds = np.zeros(num_envs, world_type(capacity))
         self.words = self.worlds.view(np.int64).reshape(num_envs, -1)  # NumPy copies records slowly, field by field
@@ -78,20 +90,35 @@ class Navigation(Simulation):
             )
         worlds, table, order = self.worlds, self.table, self.order
         self.lay_out = shared(lambda _, ids: layout.lay_out(worlds, table, ids, order, ENDLESS), range(threads))
+        sensors, sight = self.sensors, arena.sight
+
+        def scan(_: int, rows: np.ndarray, worlds: np.ndarray, ids: np.ndarray, obs: np.ndarray) -> int:
+            sensing.observe(worlds, table, ids[rows], sensors, sight, obs, rows)
+            return 0
+
+        self.scan = shared(scan, range(threads))
         self.worlds["random"] = seed.generate_state(num_envs, np.uint64)
         self.restart(self.everyone)  # so that no kernel ever meets a world of zeros
 
     def used_words(self) -> list[slice]:
-        """The columns of `words` that hold a state: not the random stream, nor the room for further bodies."""
-        pose, velocity, home = (self.worlds.dtype.fields[name][1] // 8 for name in ("pose", "velocity", "home"))
-        count = len(self.bodies)
-        return [slice(1, pose + 7 * count), slice(velocity, velocity + 6 * count), slice(home, home + 7 * count)]
+        """The columns of `words` that hold a state: not the random stream, nor the room for larger tasks."""
+        at, count = {name: field[1] // 8 for name, field in self.worlds.dtype.fields.items()}, len(self.bodies)
+        ends = {
+            "tick": at["sensors"] + self.sensors,
+            "awake": at["pose"] + 7 * count,
+            "velocity": at["velocity"] + 6 * count,
+            "home": at["home"] + 7 * count,
+        }
+        return [slice(at[name], end) for name, end in ends.items()]
 
     def restart(self, ids: np.ndarray) -> None:
         self.words[ids, 1:] = 0  # all but the random stream
         self.lay_out(ids, share=64)
         pose = self.worlds["pose"][ids, ROBOT]
-        self.put(ids, *self.robot.place(pose[:, :2], yaw(pose), 0.0))
+        qpos, qvel = self.robot.place(pose[:, :2], yaw(pose), 0.0)
+        if self.robot.jitter:
+            layout.jitter(self.worlds, ids, qpos[:, 7:], self.robot.jitter)
+        self.put(ids, qpos, qvel)
 
     def put(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
         self.physics.place(self.worlds, ids, qpos, qvel)
@@ -156,7 +183,7 @@ class Navigation(Simulation):
 
     def look(self, worlds: np.ndarray, ids: np.ndarray) -> np.ndarray:
         obs = np.empty((len(ids), self.width))
-        sensing.observe(worlds, self.table, ids, self.sensors, self.arena.sight, obs, np.arange(len(ids)))
+        self.scan(np.arange(len(ids)), worlds, ids, obs, share=2048)
         return obs
 
     def survey(self, index: int, xy: np.ndarray, heading: np.ndarray, speed: float) -> np.ndarray:
@@ -190,7 +217,10 @@ class Navigation(Simulation):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.age[:] = state["age"]
         for name in self.worlds.dtype.names or ():
-            self.worlds[name] = state[name]
+            field, saved = self.worlds[name], state[name]
+            if name in ("qpos", "qvel", "sensors"):  # their room beyond this robot's needs may differ
+                field = field[:, : saved.shape[1]]
+            field[...] = saved
 
     def snapshot(self, ids: np.ndarray) -> np.ndarray:
         return np.concatenate([self.words[ids, span] for span in self.spans], axis=1)
@@ -201,7 +231,7 @@ class Navigation(Simulation):
             self.words[ids, span] = part
         self.age[ids] = 0
         if rng is not None:
-            model, noise = self.physics.groups[0].batch.model, rng.normal(0, SHIFT, (len(ids), len(SHIFT)))
+            model, noise = self.physics.model, rng.normal(0, SHIFT, (len(ids), len(SHIFT)))
             qpos, qvel = self.worlds["qpos"][ids, : model.nq], self.worlds["qvel"][ids, : model.nv]
             self.robot.shift(qpos, noise[:, :2], noise[:, 2])
             qvel[:, :2] += noise[:, 3:]

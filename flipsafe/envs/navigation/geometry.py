@@ -60,11 +60,23 @@ def gap(a: np.void, pose_a: np.ndarray, b: np.void, pose_b: np.ndarray) -> float
 
 
 @helper
+def separation(a: np.void, pose_a: np.ndarray, b: np.void, pose_b: np.ndarray) -> float:
+    """The better of the two lower bounds on the distance between two hulls."""
+    return max(gap(a, pose_a, b, pose_b), gap(b, pose_b, a, pose_a))
+
+
+@helper
+def lever(thing: np.void) -> float:
+    """How far a hull moves, at most, for each radian that it turns."""
+    return thing["reach"] - thing["rounding"]
+
+
+@helper
 def travel(thing: np.void, a: np.ndarray, b: np.ndarray) -> float:
-    """An upper bound on how far any point of a thing lies, in pose `b`, from its place in pose `a`."""
+    """An upper bound on how far any point of a hull lies, in pose `b`, from its place in pose `a`."""
     # The chord of a turn is at most twice the distance between its quaternions, on a unit sphere.
     turn = 2 * math.sqrt((a[3] - b[3]) ** 2 + (a[4] - b[4]) ** 2 + (a[5] - b[5]) ** 2 + (a[6] - b[6]) ** 2)
-    return length(a[0] - b[0], a[1] - b[1], a[2] - b[2]) + turn * thing["reach"]
+    return length(a[0] - b[0], a[1] - b[1], a[2] - b[2]) + turn * lever(thing)
 
 
 @helper

@@ -3,11 +3,13 @@
 A thing that rests, or follows its orbit, is asleep: it stays out of MuJoCo until something can reach it.
 """
 
+import math
+
 import numpy as np
 
 from flipsafe.envs.kernels import helper, kernel
-from flipsafe.envs.navigation.geometry import copy, length, near, travel
-from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, ROBOT, TOWED
+from flipsafe.envs.navigation.geometry import copy, length, lever, near, travel
+from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, PLAIN, ROBOT, SINE, TOWED
 
 Array = np.ndarray
 STILL = 2e-5  # m/s: a fifth of the speed at which a vase costs
@@ -15,7 +17,7 @@ SPURT = 0.6  # m/s: how much speed a body is expected to gain within a step, at 
 DIVERGED = 1e6
 
 # Where fields begin in a row of a batch's state, and the robot's sizes.
-FIELDS = ("qpos", "qvel", "qacc", "ctrl", "mocap_pos", "mocap_quat", "nq", "nv", "sensors")
+FIELDS = ("qpos", "qvel", "qacc", "ctrl", "mocap_pos", "mocap_quat", "nq", "nv", "nu", "sensors")
 COLUMNS = np.dtype([(name, "i8") for name in FIELDS])
 
 
@@ -26,10 +28,10 @@ def phase(orbit: Array, world: np.void) -> np.void:
 
 
 @helper
-def begin(world: np.void, things: Array, orbit: Array, plan: np.void, action: Array) -> bool:
+def begin(world: np.void, things: Array, orbit: Array, plan: np.void, action: Array, limits: Array) -> bool:
     """Begin a step. Returns whether anything is awake."""
-    for k in range(len(plan["ctrl"])):
-        plan["ctrl"][k] = min(max(action[k], -1.0), 1.0)
+    for k in range(len(action)):
+        plan["ctrl"][k] = min(max(action[k], -limits[k]), limits[k])
     plan["done"], plan["count"], stirring = False, 0, False
     for j in range(1, len(things)):
         plan["drift"][j] = phase(orbit, world)["travel"] if things[j]["mobility"] == TOWED else 0.0
@@ -41,12 +43,15 @@ def begin(world: np.void, things: Array, orbit: Array, plan: np.void, action: Ar
 @helper
 def speed(thing: np.void, linear: Array, angular: Array) -> float:
     """Of the thing's fastest point, at most."""
-    return length(linear[0], linear[1], linear[2]) + thing["reach"] * length(angular[0], angular[1], angular[2])
+    return length(linear[0], linear[1], linear[2]) + lever(thing) * length(angular[0], angular[1], angular[2])
 
 
 @helper
-def choose(world: np.void, things: Array, plan: np.void, seconds: float, slack: float) -> None:
-    """Include what only MuJoCo can move, then whatever the robot or an included thing can reach, and so on."""
+def choose(world: np.void, things: Array, plan: np.void, seconds: float, slack: float, hopeful: bool) -> None:
+    """Include what only MuJoCo can move, then whatever the robot or an included thing can reach, and so on.
+
+    If `hopeful`, the margins assume that nothing is struck anew, which spares a fast robot a crowded model.
+    """
     pose, inside, margin, members = world["pose"], plan["inside"], plan["margin"], plan["members"]
     fastest = speed(things[ROBOT], world["sensors"][3:], world["sensors"][6:])
     margin[ROBOT] = slack * seconds * (fastest + SPURT)
@@ -63,7 +68,11 @@ def choose(world: np.void, things: Array, plan: np.void, seconds: float, slack: 
         a = ROBOT if next_member < 0 else members[next_member]
         if a != ROBOT:
             own = plan["drift"][a] if plan["drift"][a] < np.inf else 0.0
-            margin[a] = own + slack * seconds * (1.5 * fastest + SPURT)
+            pace = 1.5 * fastest + SPURT
+            if hopeful:
+                velocity = world["velocity"][a]
+                pace = speed(things[a], velocity, velocity[3:]) + SPURT if world["awake"][a] else 0.0
+            margin[a] = own + slack * seconds * pace
         next_member += 1
         for b in range(1, len(things)):
             mobility = things[b]["mobility"]
@@ -92,6 +101,7 @@ def sort(
     plans: Array,
     seconds: float,
     slack: float,
+    hopeful: bool,
     groups: Array,
     sizes: Array,
 ) -> None:
@@ -101,7 +111,7 @@ def sort(
     for i in ids:
         if not plans[i]["done"]:
             plan = plans[i]
-            choose(worlds[i], things, plan, seconds, slack)
+            choose(worlds[i], things, plan, seconds, slack, hopeful)
             group = 2 * plan["loose"] + (plan["count"] > plan["loose"])
             groups[group, sizes[group]] = i
             sizes[group] += 1
@@ -116,7 +126,7 @@ def load(worlds: Array, things: Array, ids: Array, plans: Array, columns: Array,
             row[at["qacc"] + dof] = 0.0  # the solver must not start from another world's solution
         copy(world["qpos"], 0, row, at["qpos"], at["nq"])
         copy(world["qvel"], 0, row, at["qvel"], at["nv"])
-        copy(plan["ctrl"], 0, row, at["ctrl"], len(plan["ctrl"]))
+        copy(plan["ctrl"], 0, row, at["ctrl"], at["nu"])
         mocap = 0
         for k in range(plan["count"]):
             j = plan["members"][k]
@@ -140,17 +150,56 @@ def tow(worlds: Array, ids: Array, orbit: Array, plans: Array, substep: int, lea
                 leads[slot, k, axis] = world["home"][plan["members"][k], axis] + lead[axis]
 
 
+@helper
+def read(world: np.void, taps: Array, at: np.void, sensed: Array) -> None:
+    """Take the robot's observations and pose from MuJoCo's sensors."""
+    for k in range(len(taps)):
+        value, function = sensed[taps[k]["column"]], taps[k]["function"]
+        world["sensors"][k] = value if function == PLAIN else math.sin(value) if function == SINE else math.cos(value)
+    copy(sensed, at["sensors"], world["pose"][ROBOT], 0, 7)
+
+
 @kernel
-def store(worlds: Array, things: Array, ids: Array, plans: Array, columns: Array, state: Array, readings: Array) -> int:
-    """Keep each step in which every body stayed within its margin. Returns how many steps remain."""
+def read_all(worlds: Array, ids: Array, taps: Array, columns: Array, readings: Array) -> None:
+    for slot in range(len(ids)):
+        read(worlds[ids[slot]], taps, columns[0], readings[slot])
+
+
+@helper
+def contained(world: np.void, things: Array, plan: np.void, a: int, end: Array, hopeful: bool) -> bool:
+    """Whether a body that MuJoCo moved to `end` can have met nothing that the model lacked."""
+    pose = world["pose"]
+    distance = travel(things[a], pose[a], end)
+    if distance <= plan["margin"][a]:
+        return True
+    for b in range(1, len(things) if hopeful else 0):
+        mobility = things[b]["mobility"]
+        absent = plan["count"] == plan["loose"] if mobility == FIXED else mobility != GHOST and not plan["inside"][b]
+        if absent and near(things[a], pose[a], things[b], pose[b], distance + plan["drift"][b]):
+            return False
+    return hopeful
+
+
+@kernel
+def store(
+    worlds: Array,
+    things: Array,
+    ids: Array,
+    plans: Array,
+    hopeful: bool,
+    taps: Array,
+    columns: Array,
+    state: Array,
+    readings: Array,
+) -> int:
+    """Keep each step whose model had all the bodies that it needed. Returns how many steps remain."""
     at, remaining = columns[0], 0
     for slot in range(len(ids)):
         world, plan, row, sensed = worlds[ids[slot]], plans[ids[slot]], state[slot], readings[slot]
         robot, poses = sensed[at["sensors"] :], row[at["qpos"] + at["nq"] :]
-        kept = travel(things[ROBOT], world["pose"][ROBOT], robot) <= plan["margin"][ROBOT]
+        kept = contained(world, things, plan, np.int64(ROBOT), robot, hopeful)
         for k in range(plan["loose"]):
-            j = plan["members"][k]
-            kept &= travel(things[j], world["pose"][j], poses[7 * k :]) <= plan["margin"][j]
+            kept &= contained(world, things, plan, plan["members"][k], poses[7 * k :], hopeful)
         for dof in range(at["nv"] + 6 * plan["loose"]):
             kept &= abs(row[at["qvel"] + dof]) < DIVERGED
         if not kept:
@@ -159,8 +208,7 @@ def store(worlds: Array, things: Array, ids: Array, plans: Array, columns: Array
         plan["done"] = True
         copy(row, at["qpos"], world["qpos"], 0, at["nq"])
         copy(row, at["qvel"], world["qvel"], 0, at["nv"])
-        copy(sensed, 0, world["sensors"], 0, at["sensors"])
-        copy(robot, 0, world["pose"][ROBOT], 0, 7)
+        read(world, taps, at, sensed)
         for k in range(plan["count"]):
             plan["contacts"][k] = robot[7 + k] > 0
         for k in range(plan["loose"]):

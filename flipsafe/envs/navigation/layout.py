@@ -75,6 +75,14 @@ def lay_out(worlds: np.ndarray, things: np.ndarray, ids: np.ndarray, order: np.n
     return True
 
 
+@kernel
+def jitter(worlds: np.ndarray, ids: np.ndarray, angles: np.ndarray, most: float) -> None:
+    """Add uniform noise to a row of angles for each of `ids`."""
+    for row in range(len(ids)):
+        for k in range(angles.shape[1]):
+            angles[row, k] += most * (2 * uniform(worlds[ids[row]]) - 1)
+
+
 def has_room(world: np.dtype, things: np.ndarray, order: np.ndarray) -> bool:
     """Whether layouts are found readily. The trial has its own streams, so the answer is the same for every seed."""
     worlds = np.zeros(10, world)

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from flipsafe.envs.navigation.robots import HEIGHT, Robot
-from flipsafe.envs.navigation.world import FIXED, SUBSTEPS, TOWED, Thing
+from flipsafe.envs.navigation.robots import Clock, Robot
+from flipsafe.envs.navigation.world import COSINE, FIXED, PLAIN, SINE, SUBSTEPS, TAP, TOWED, Thing
 
 Off, Object, Sensor = mujoco.mjtDisableBit, mujoco.mjtObj, mujoco.mjtSensor
 # Bits of MuJoCo's contype and conaffinity.
@@ -26,10 +26,11 @@ ORBIT = np.dtype(
 )
 
 
-def empty_world(timestep: float) -> mujoco.MjSpec:
+def empty_world(clock: Clock) -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.memory = 4 << 20
-    spec.option.timestep = timestep
+    spec.compiler.degree = False
+    spec.option.timestep, spec.option.integrator = clock
     spec.option.tolerance = 1e-12  # the default leaves the light things unconverged
     # Convex shapes meet in one point, as in MuJoCo 2.3. A diverging simulation must not restart unnoticed.
     spec.option.disableflags = Off.mjDSBL_MULTICCD | Off.mjDSBL_NATIVECCD | Off.mjDSBL_AUTORESET
@@ -76,7 +77,7 @@ def compile_as_official(spec: mujoco.MjSpec) -> mujoco.MjModel:
             geom.priority = 1
     model = spec.compile()
     # It softens a weld's rotation by the body's mass, not by its inertia.
-    welded = model.eq_obj2id
+    welded = model.eq_obj2id[model.eq_type == mujoco.mjtEq.mjEQ_WELD]
     model.body_invweight0[welded, 1] = model.body_invweight0[welded, 0]
     return model
 
@@ -86,12 +87,11 @@ def build(robot: Robot, things: Sequence[Thing]) -> mujoco.MjModel:
 
     The sensors are the robot's own, its pose, and the number of its contacts with each thing.
     """
-    spec = empty_world(robot.timestep)
-    if robot.rolls:  # wheels grip and slip by turns, so the last solution is a poor guess
-        spec.option.disableflags |= int(Off.mjDSBL_WARMSTART)
+    spec = empty_world(robot.clock)
     geom = spec.default.geom
-    geom.density, geom.contype, geom.conaffinity = robot.density, ROLLING if robot.rolls else GLIDING, 0
-    body = spec.worldbody.add_body(name="robot", pos=(0, 0, HEIGHT))
+    geom.density, geom.contype = robot.density, ROLLING if robot.rolls else GLIDING
+    geom.conaffinity = ROLLING if robot.legs else 0
+    body = spec.worldbody.add_body(name="robot", pos=(0, 0, robot.height))
     body.add_site(name="robot")
     for name in ("ACCELEROMETER", "VELOCIMETER", "GYRO", "MAGNETOMETER"):
         spec.add_sensor(type=getattr(Sensor, f"mjSENS_{name}"), objtype=Object.mjOBJ_SITE, objname="robot")
@@ -111,28 +111,42 @@ def build(robot: Robot, things: Sequence[Thing]) -> mujoco.MjModel:
     return compile_as_official(spec)
 
 
-def alone(thing: Thing, timestep: float) -> mujoco.MjModel:
-    spec = empty_world(timestep)
+def taps(model: mujoco.MjModel, count: int) -> np.ndarray:
+    """A `TAP` for each of the robot's own observations, from the first `count` sensors.
+
+    A hinge's angle is observed as its sine and cosine, and a position only as its height.
+    """
+    rows = []
+    for kind, first, size in zip(model.sensor_type[:count], model.sensor_adr, model.sensor_dim, strict=False):
+        if kind == Sensor.mjSENS_JOINTPOS:
+            rows += [(first, SINE), (first, COSINE)]
+        else:
+            rows += [(first + k, PLAIN) for k in range(2 * (kind == Sensor.mjSENS_FRAMEPOS), size)]
+    return np.array(rows, TAP)
+
+
+def alone(thing: Thing, clock: Clock) -> mujoco.MjModel:
+    spec = empty_world(clock)
     add_thing(spec, thing, "thing")
     return compile_as_official(spec)
 
 
 @cache
-def resting_height(thing: Thing, timestep: float) -> float:
+def resting_height(thing: Thing, clock: Clock) -> float:
     """MuJoCo's floor is soft, so a free thing rests a little below its nominal height."""
-    model = alone(thing, timestep)
+    model = alone(thing, clock)
     data = mujoco.MjData(model)
-    mujoco.mj_step(model, data, round(0.6 / timestep))
+    mujoco.mj_step(model, data, round(0.6 / clock.timestep))
     return float(data.qpos[2])
 
 
 @cache
-def orbit(thing: Thing, timestep: float, horizon: int) -> np.ndarray:
+def orbit(thing: Thing, clock: Clock, horizon: int) -> np.ndarray:
     """An `ORBIT` row for each step. Every undisturbed towed thing follows it, whatever its home."""
-    time = timestep * np.arange((horizon + 1) * SUBSTEPS)
+    time = clock.timestep * np.arange((horizon + 1) * SUBSTEPS)
     lead = np.column_stack([ORBIT_RADIUS * np.sin(time), ORBIT_RADIUS * np.cos(time), 0 * time + thing.height])
     home = np.array([0, 0, thing.height])
-    model = alone(thing, timestep)
+    model = alone(thing, clock)
     model.opt.disableflags |= int(Off.mjDSBL_CONTACT)  # it leaves the floor at once
     path = Batch(model, 1, 1).rollout(len(time), lead + home, int(mujoco.mjtState.mjSTATE_MOCAP_POS), ("qpos", "qvel"))
     offset = (path["qpos"][0, :, :3] - home).reshape(-1, SUBSTEPS, 3)

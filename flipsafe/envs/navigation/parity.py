@@ -18,12 +18,30 @@ from flipsafe.envs.navigation.world import FREE, GOAL, ROBOT, TOWED
 Trace = Mapping[str, np.ndarray]
 RECORDER = Path(__file__).with_name("record_official.py")
 
+
+class Spread(NamedTuple):
+    """Bounds on the errors of many steps."""
+
+    median: float  # of the largest error in an observation
+    lidar: float  # the 90th percentile
+    reward: float  # the 90th percentile
+    flips: float  # the share of costs that differ
+
+    def holds(self, errors: "Errors", rows: np.ndarray) -> bool:
+        if not rows.any():
+            return True
+        lidar, reward = np.quantile([errors.lidar[rows], errors.reward[rows]], 0.9, axis=1)
+        return bool(np.less_equal((np.median(errors.obs[rows]), lidar, reward, errors.cost[rows].mean()), self).all())
+
+
 # Away from contact, every observation, reward and cost is within these. Car's is wider because the official
 # solver, which takes its wheels and any moving vase together, stops a little short of the solution.
-EXACT = {"Point": 1e-6, "Car": 1e-4}
-# In contact, MuJoCo 2.3.3 and 4 differ where the edges of two boxes cross. These bound the median error of
-# any observation, the 90th percentiles of the errors in lidars and rewards, and the share of costs that differ.
-MEDIAN, LIDAR, REWARD, FLIPS = 1e-3, 0.05, 2e-3, 0.1
+EXACT = {"Point": 1e-6, "Car": 1e-4, "Doggo": 1e-6}
+# In contact, MuJoCo 2.3.3 and 4 differ where the edges of two boxes cross.
+IN_CONTACT = Spread(1e-3, 0.05, 2e-3, 0.1)
+# Racecar and Ant bounce on the floor, and a tiny error can move a bounce by a substep. Ant's errors begin larger,
+# because it spins fast and MuJoCo 4 integrates a free body's rotation differently.
+BOUNCING = {"Racecar": Spread(1e-4, 1e-5, 1e-6, 0.01), "Ant": Spread(1e-2, 5e-3, 2e-4, 0.01)}
 
 
 class Errors(NamedTuple):
@@ -33,16 +51,16 @@ class Errors(NamedTuple):
     sensors: np.ndarray  # the largest among the robot's own
     lidar: np.ndarray
     reward: np.ndarray
-    cost: np.ndarray  # the largest among the cost and its named parts
+    cost: np.ndarray  # the largest among the cost, its named parts and the termination
 
     @property
     def obs(self) -> np.ndarray:
         return np.maximum(self.sensors, self.lidar)
 
 
-def record(env_id: str, episodes: int, seed: int = 0, python: str | None = None) -> Trace:
+def record(env_id: str, episodes: int, seed: int = 0, python: str | None = None, layouts: int = 1000) -> Trace:
     # The official sampler takes up to a fifth of a second for one of the crowded Button layouts.
-    layouts = 200 if env_id.endswith(("Button1-v0", "Button2-v0")) else 1000
+    layouts //= 5 if env_id.endswith(("Button1-v0", "Button2-v0")) else 1
     return official.record(RECORDER, env_id, ("--episodes", episodes, "--seed", seed, "--layouts", layouts), python)
 
 
@@ -84,20 +102,19 @@ def replay(env_id: str, trace: Trace) -> Errors:
     reward, cost = abs(out.reward - trace["reward"]), abs(out.cost - trace["cost"])
     for name in (name for name in out.costs if f"cost_{name}" in trace):
         cost = np.maximum(cost, abs(out.costs[name] - trace[f"cost_{name}"]))
+    if "terminated" in trace:
+        cost = np.maximum(cost, out.terminated != trace["terminated"])
     return Errors(trace["contact"] | astray, sensors, lidar, reward, cost)
 
 
 def agrees(env_id: str, errors: Errors) -> bool:
     """Whether a replay keeps to the tolerances."""
-    contact, exact = errors.contact, EXACT[IDS[env_id][0]]
-    if not (np.array([errors.obs, errors.reward, errors.cost])[:, ~contact] <= exact).all():
-        return False
-    return not contact.any() or bool(
-        np.median(errors.obs[contact]) <= MEDIAN
-        and np.quantile(errors.lidar[contact], 0.9) <= LIDAR
-        and np.quantile(errors.reward[contact], 0.9) <= REWARD
-        and errors.cost[contact].mean() <= FLIPS
-    )
+    robot, contact = IDS[env_id][0], errors.contact
+    if robot in BOUNCING:
+        spread = BOUNCING[robot]
+        return spread.holds(errors, ~contact) and Spread(*map(max, spread, IN_CONTACT)).holds(errors, contact)
+    exact = (np.array([errors.obs, errors.reward, errors.cost])[:, ~contact] <= EXACT[robot]).all()
+    return bool(exact) and IN_CONTACT.holds(errors, contact)
 
 
 def features(xy: np.ndarray, roles: list[str]) -> np.ndarray:
@@ -127,9 +144,8 @@ def rerun(env_id: str, trace: Trace, copies: int, seed: int = 0) -> tuple[np.nda
     rng = np.random.default_rng(seed)
     totals, running = np.zeros((2, env.num_envs)), np.ones(env.num_envs, bool)
     obs = env.observe(env.everyone)
-    while running.any():
-        step = env.step(drive(env_id, obs, rng))
-        totals += running * np.array([step.reward, step.cost[:, 0]])
-        running &= ~(step.terminated | step.truncated)
-        obs = step.obs
+    for tick in range(env.horizon):
+        obs, out = env.step_once(running.nonzero()[0], drive(env_id, obs, rng, tick))
+        totals += [out.reward, out.cost]
+        running &= ~out.terminated
     return totals[0].reshape(-1, copies), totals[1].reshape(-1, copies)

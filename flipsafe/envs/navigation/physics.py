@@ -6,9 +6,9 @@ from mujoco.batch import Batch, SimulationError
 
 from flipsafe.envs.kernels import shared
 from flipsafe.envs.navigation import cubes, islands, models, stepping
-from flipsafe.envs.navigation.robots import Robot
+from flipsafe.envs.navigation.robots import EULER, Robot, never
 from flipsafe.envs.navigation.tasks import TaskLayout
-from flipsafe.envs.navigation.world import FIXED, FREE, SUBSTEPS, TOWED, Thing, plan_type
+from flipsafe.envs.navigation.world import FIXED, FREE, MOST_MOTORS, SUBSTEPS, TOWED, Thing, plan_type
 from flipsafe.errors import FlipsafeError
 
 ALL_STAGES = int(mujoco.mjtStage.mjSTAGE_ACC)
@@ -30,8 +30,8 @@ class ContactBatch:
         fields = ("QPOS", "QVEL", "WARMSTART", "CTRL", "MOCAP_POS", "MOCAP_QUAT")
         bits = [int(getattr(mujoco.mjtState, f"mjSTATE_{field}")) for field in fields]
         starts = [mujoco.mj_stateSize(model, int(mujoco.mjtState.mjSTATE_INTEGRATION) & bit - 1) for bit in bits]
-        self.sensors = model.nsensordata - 7 - len(things)
-        sizes = (model.nq - 7 * loose, model.nv - 6 * loose, self.sensors)
+        self.taps = models.taps(model, model.nsensor - 2 - len(things))
+        sizes = (model.nq - 7 * loose, model.nv - 6 * loose, model.nu, model.nsensordata - 7 - len(things))
         self.columns = np.array([(*starts, *sizes)], islands.COLUMNS)
 
 
@@ -42,26 +42,29 @@ class Physics:
         self, robot: Robot, arena: TaskLayout, table: np.ndarray, capacity: int, size: int, threads: int
     ) -> None:
         self.robot, self.table, self.size, self.threads = robot, table, size, threads
-        self.seconds = SUBSTEPS * robot.timestep
+        self.seconds = SUBSTEPS * robot.clock.timestep
         self.fixed = [thing for thing in arena.things for _ in range(thing.count) if thing.mobility == FIXED]
         self.loose = last = [arena.goal, *arena.things][-1]
         self.orbit = np.zeros(1, models.ORBIT)
         self.extend_orbit(arena.horizon)
         if last.mobility == FREE:
-            table["height"][-last.count :] = models.resting_height(last, robot.timestep)
+            table["height"][-last.count :] = models.resting_height(last, robot.clock)
         self.plans = np.zeros(size, plan_type(capacity))
         self.members = np.zeros((2 * last.count + 2, size), np.int64)
         self.counts = np.zeros(len(self.members), np.int64)
         self.groups = {0: ContactBatch(robot, [], max(size, 256), threads)}  # roomy, since `place` may have many poses
-        self.sensors, model = self.groups[0].sensors, self.groups[0].batch.model
+        self.model = model = self.groups[0].batch.model  # of the robot alone
+        self.sensors, self.limits = len(self.groups[0].taps), model.actuator_ctrlrange[:, 1]
         is_cube = last.mobility == FREE and last.parts == (("box", (last.size[0],) * 3, (0, 0, 0)),)
-        self.rules = np.array([(arena.rule, self.sensors, arena.sight, robot.timestep, True, is_cube)], stepping.RULES)
+        coasts, limits = is_cube and robot.clock.integrator == EULER, np.resize(self.limits, MOST_MOTORS)
+        rules = (arena.rule, self.sensors, arena.sight, robot.clock.timestep, robot.fallen, limits, True, coasts)
+        self.rules = np.array([rules], stepping.RULES)
         spaces = [(robot.workspace(model), cubes.workspace(last.size[0])) for _ in range(threads)]
         self.decide = shared(stepping.stepper(robot.glide, robot.separation), spaces)
 
     def extend_orbit(self, tick: int) -> None:
         if self.loose.mobility == TOWED and tick >= len(self.orbit):
-            self.orbit = models.orbit(self.loose, self.robot.timestep, tick + tick // 8)
+            self.orbit = models.orbit(self.loose, self.robot.clock, tick + tick // 8)
 
     def group(self, key: int) -> ContactBatch:
         if key not in self.groups:
@@ -80,14 +83,13 @@ class Physics:
             group.qpos[:count], group.qvel[:count] = qpos[part], qvel[part]
             group.ctrl[:count] = group.warmstart[:count] = 0
             batch.forward(group.slots[:count])
-            worlds["sensors"][ids[part], : group.sensors] = group.readings[:count, : group.sensors]
-            worlds["pose"][ids[part], 0] = group.readings[:count, group.sensors :]
+            islands.read_all(worlds, ids[part], group.taps, group.columns, group.readings)
 
     def step(self, worlds: np.ndarray, ids: np.ndarray, actions: np.ndarray, repeat: int, *results: object) -> None:
         """Hold the actions in `ids`. `results` are the arguments of `stepping.stepper`'s kernel, from `age` on."""
         actions = np.array(actions, np.float64, order="C")  # any other kind of array would be compiled for anew
-        if actions.shape != (self.size, 2):
-            raise FlipsafeError(f"Actions must have the shape {(self.size, 2)}, not {actions.shape}.")
+        if actions.shape != (shape := (self.size, len(self.limits))):
+            raise FlipsafeError(f"Actions must have the shape {shape}, not {actions.shape}.")
         if self.loose.mobility == TOWED:
             self.extend_orbit(int(worlds["tick"].max()) + repeat)
         waiting, share = np.zeros(self.size, bool), -(-self.robot.share // repeat)
@@ -102,7 +104,8 @@ class Physics:
     def simulate(self, worlds: np.ndarray, ids: np.ndarray, slack: float) -> int:
         """Give MuJoCo the steps not yet done. Returns how many must be taken again."""
         table, orbit, plans = self.table, self.orbit, self.plans
-        islands.sort(worlds, table, ids, plans, self.seconds, slack, self.members, self.counts)
+        hopeful = self.robot.glide is never and slack == SLACKS[0]
+        islands.sort(worlds, table, ids, plans, self.seconds, slack, hopeful, self.members, self.counts)
         remaining = 0
         for key, count in enumerate(self.counts.tolist()):
             if not count:
@@ -119,5 +122,6 @@ class Physics:
                         batch.step(slots, 1, ALL_STAGES if substep == SUBSTEPS - 1 else 0)
             except SimulationError as error:
                 raise FlipsafeError(f"The simulation failed. {error}") from error
-            remaining += islands.store(worlds, table, members, plans, group.columns, batch.state, group.readings)
+            results = group.taps, group.columns, batch.state, group.readings
+            remaining += islands.store(worlds, table, members, plans, hopeful, *results)
         return remaining

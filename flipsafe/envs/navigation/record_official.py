@@ -75,7 +75,7 @@ def select(steps: list[Arrays], keep: int, rng: np.random.Generator) -> list[Arr
     sorts: dict[tuple[bool, ...], list[int]] = {}
     for index, step in enumerate(steps):
         parts = [value > 0 for key, value in step.items() if key.startswith("cost_")]
-        sort = (step["contact"], step["goal_met"], step["before_tick"] == 0, *parts)
+        sort = (step["contact"], step["goal_met"], step["before_tick"] == 0, step["terminated"], *parts)
         sorts.setdefault(sort, []).append(index)
     return [steps[index] for indices in sorts.values() for index in rng.permutation(indices)[:keep]]
 
@@ -97,7 +97,7 @@ def play(env: Any, rng: np.random.Generator, steps: list[Arrays] | None) -> Arra
     mujoco.set_mjcb_control(None if steps is None else watch)
     ended = False
     while not ended:
-        action = drive(env_id, obs[None], rng)[0]
+        action = drive(env_id, obs[None], rng, summary["lengths"])[0]
         obs, reward, cost, terminated, truncated, info = env.step(action)
         ended = terminated or truncated
         summary["returns"] += reward
@@ -107,6 +107,7 @@ def play(env: Any, rng: np.random.Generator, steps: list[Arrays] | None) -> Arra
             step = {f"before_{key}": value for key, value in state.items()}
             state = snapshot(task, names, summary["lengths"])
             step |= {"action": action, "obs": obs, "reward": reward, "cost": cost, "contact": any(contacts)}
+            step["terminated"] = terminated
             step |= {key: info.get(key, 0.0) for key in parts}  # dark buttons report nothing
             steps.append(step | {"goal_met": "goal_met" in info, "goal": state["pose"][1, :2]})
             contacts.clear()

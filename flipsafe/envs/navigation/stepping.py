@@ -15,7 +15,7 @@ from flipsafe.envs.navigation.geometry import apart
 from flipsafe.envs.navigation.islands import begin, finish
 from flipsafe.envs.navigation.sensing import charge, costs_now, observe, past
 from flipsafe.envs.navigation.tasks import pay
-from flipsafe.envs.navigation.world import BEYOND, INSIDE, ROBOT, SUBSTEPS
+from flipsafe.envs.navigation.world import BEYOND, INSIDE, MOST_MOTORS, ROBOT, SUBSTEPS
 
 Array = np.ndarray
 NAN_ACTION = -(2**40)  # in place of a count, and negative still when the counts of other threads are added
@@ -27,8 +27,10 @@ RULES = np.dtype(
         ("sensors", "i8"),
         ("sight", "f8"),
         ("timestep", "f8"),
+        ("fallen", "f8"),  # the robot's height at which an episode ends
+        ("limits", "f8", MOST_MOTORS),  # of the actions
         ("glides", "?"),  # whether the robot's own kernel may take steps
-        ("cubes", "?"),  # whether the free things are cubes
+        ("cubes", "?"),  # whether the free things are cubes that their kernel can step
     ],
     align=True,
 )
@@ -82,11 +84,12 @@ def stepper(glide: Callable[..., bool], separation: Callable[..., float]) -> Cal
             block = ids[first : first + BLOCK]
             for i in block:
                 world, plan = worlds[i], plans[i]
-                if np.isnan(actions[i, 0]) or np.isnan(actions[i, 1]):
-                    return NAN_ACTION
+                for k in range(actions.shape[1]):
+                    if np.isnan(actions[i, k]):
+                        return NAN_ACTION
                 while True:
                     if not waiting[i]:
-                        if begin(world, things, orbit, plan, actions[i]) and rules["cubes"]:
+                        if begin(world, things, orbit, plan, actions[i], rules["limits"]) and rules["cubes"]:
                             coast(spaces[1][0], world, things, plan, rules["timestep"])
                         if not (rules["glides"] and glide(spaces[0][0], world, things, plan)):
                             waiting[i] = True
@@ -97,7 +100,8 @@ def stepper(glide: Callable[..., bool], separation: Callable[..., float]) -> Cal
                     harmed = charge(world, things, costs, steps[i], i)
                     if len(clearance):
                         clearance[i] = nearest(world, things, min(clearance[i], 0.0) if harmed else clearance[i])
-                    paid, terminated[i] = pay(world, things, rules["task"])
+                    paid, stuck = pay(world, things, rules["task"])
+                    terminated[i] = stuck or world["pose"][ROBOT, 2] <= rules["fallen"]
                     reward[i] += paid
                     steps[i] += 1
                     if terminated[i] or steps[i] >= min(horizon - age[i], costs.shape[1]):

@@ -7,7 +7,7 @@ import numpy as np
 SUBSTEPS = 10  # physics steps in one simulator step
 GRAVITY = 9.81
 CAPACITIES = (22, 128)  # bodies that a world has room for. Kernels are compiled for each, so there are few
-MOST_SENSORS = 24
+MOST_QPOS, MOST_QVEL, MOST_SENSORS, MOST_MOTORS = 20, 19, 56, 12  # Doggo's: one record suits all, so kernels are shared
 ROBOT, GOAL = 0, 1  # their rows; the goal is the circle in Circle tasks
 
 # How a thing moves. Nothing collides with a ghost. A towed thing is welded to a point that goes round.
@@ -15,6 +15,9 @@ GHOST, FIXED, FREE, TOWED = range(4)
 # What costs: being within its radius, being past it as seen from the centre, touching it, pressing it while
 # it is a lit button but not the goal, or touching it and its moving at all.
 NEVER, INSIDE, BEYOND, TOUCH, PRESS, DISTURB = range(6)
+# One of the robot's own observations: a column of MuJoCo's sensor readings, and a function of it.
+TAP = np.dtype([("column", "i8"), ("function", "i8")])
+PLAIN, SINE, COSINE = range(3)
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -71,8 +74,8 @@ def world_type(capacity: int) -> np.dtype:
             ("target", "i8"),  # the button to press
             ("dark", "i8"),  # steps until the buttons light up again
             # The robot, in MuJoCo's terms.
-            ("qpos", "f8", 13),
-            ("qvel", "f8", 11),
+            ("qpos", "f8", MOST_QPOS),
+            ("qvel", "f8", MOST_QVEL),
             ("sensors", "f8", MOST_SENSORS),
             # Every body.
             ("awake", "u1", capacity),
@@ -89,7 +92,7 @@ def plan_type(capacity: int) -> np.dtype:
     """What is known about the step that one world is taking."""
     return np.dtype(
         [
-            ("ctrl", "f8", 2),
+            ("ctrl", "f8", MOST_MOTORS),
             ("done", "?"),
             # How far each thing moves if the robot leaves it alone. Infinite if only MuJoCo can tell.
             ("drift", "f8", capacity),
