@@ -1,4 +1,4 @@
-"""Tests marked `official` run the real safety-gymnasium package, or say why they cannot."""
+"""Tests marked `official` run the real safety-gymnasium package, or say why they cannot. Slow files go first."""
 
 import os
 from functools import cache
@@ -9,10 +9,19 @@ from threadpoolctl import threadpool_limits
 
 from flipsafe.envs import official
 from flipsafe.errors import FlipsafeError
+from flipsafe.runner.startup import collect_less_often
 
 # As in the jobs: on these small matrices, threads only wait for each other.
 torch.set_num_threads(1)
 threadpool_limits(1)
+collect_less_often()
+
+# Workers take whole files in turn. If one of these came last, the other worker would stand idle.
+SLOW = ("test_docs.py", "test_launch_ray.py", "test_launch.py", "test_multirun.py", "test_resume.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOW)
 
 
 @cache

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -50,9 +51,16 @@ def commands(elsewhere):
 
 
 @pytest.fixture(scope="module")
-def saved_run(tmp_path_factory):
-    out = tmp_path_factory.mktemp("docs") / "run"
-    return flipsafe.train(flipsafe.TrainConfig(steps=600, episodes=2, out=str(out))).out
+def saved(tmp_path_factory):
+    """A finished run to stand in for a named one. It has a shield if the name says so."""
+
+    @cache
+    def run(shielded):
+        keys = {"shield": flipsafe.BarrierConfig(), "risk": flipsafe.Chance(0.5)} if shielded else {}
+        out = tmp_path_factory.mktemp("docs") / "run"
+        return flipsafe.train(flipsafe.TrainConfig(steps=600, episodes=2, out=str(out), **keys)).out
+
+    return lambda name: run(bool(re.search("shield|main|barrier", name)))
 
 
 @pytest.fixture
@@ -74,13 +82,14 @@ def folder(call, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("words", "page"), commands(elsewhere=False))
-def test_commands(words, page, saved_run, call, folder, monkeypatch):
+def test_commands(words, page, saved, call, folder, monkeypatch, capsys):
+    if page.name not in DRAWN:
+        monkeypatch.setattr("flipsafe.report.publish.write_report", lambda *_, **__: None)
     for key, _, value in (word.partition("=") for word in words):
         if key in ("checkpoint", "candidates", "init", "shield.init", "runs"):
             for name in re.findall(r"runs/[\w-]+", value):
-                shutil.copytree(saved_run, Path(name, "seed=0") if key == "runs" else name, dirs_exist_ok=True)
-    if page.name not in DRAWN:
-        monkeypatch.setattr("flipsafe.report.publish.write_report", lambda *_, **__: None)
+                shutil.copytree(saved(name), Path(name, "seed=0") if key == "runs" else name, dirs_exist_ok=True)
+    capsys.readouterr()
     words = [re.sub(r"^(levels|unshielded)=\d+", r"\1=1", word) for word in words]
     status, text = call(*words, *SMALL.get(words[0], []))
     # So little training may leave a flip without a certificate.
@@ -113,8 +122,8 @@ def test_the_python_example(folder):
     assert names["truncated"] and len(names["result"].evaluation) == 2
 
 
-def test_the_tutorials_loop(saved_run, folder):
-    shutil.copytree(saved_run, "runs/mix")
+def test_the_tutorials_loop(saved, folder):
+    shutil.copytree(saved("mix"), "runs/mix")
     names = {}
     exec(*blocks(DOCS / "tutorial.md", "python"), names)
     assert names["truncated"]

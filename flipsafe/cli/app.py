@@ -15,9 +15,11 @@ from flipsafe.cli.multirun import COMPARED, compare_jobs, maximise_by_default, r
 from flipsafe.conf import source
 from flipsafe.conf.parsing import checked
 from flipsafe.conf.schema import COMMANDS
+from flipsafe.runner.startup import collect_less_often
 
 
 def run_app(command: str) -> None:
+    collect_less_often()
     with short_errors(command):
         arguments = parse(command, sys.argv[1:])
         source.install(command, arguments.config, arguments.folder)

@@ -8,6 +8,7 @@ HEADERS = {
     "train": """Train one policy within a risk limit, then measure it on fresh episodes.
 
   flipsafe train algo=cpo env=SafetyPointGoal1-v0 risk.limit=25 steps=1e7 out=runs/cpo
+  flipsafe train --config-name benchmark hydra/launcher=joblib
 
 {choices}""",
     "evaluate": """Measure a saved policy or mixture on fresh episodes, with 95% intervals.
@@ -15,6 +16,7 @@ HEADERS = {
   flipsafe evaluate checkpoint=runs/cpo episodes=1000 seed=1 out=runs/cpo-eval
   flipsafe evaluate 'checkpoint=[runs/a,runs/b]' env.backend=official episodes=100
   flipsafe evaluate checkpoint=runs/cpo risk.limit=10 env.hazards=12
+  flipsafe evaluate checkpoint=runs/shielded threshold=off
   flipsafe evaluate checkpoint=my_module:act env=SafetyPointGoal1-v0 risk=chance risk.limit=5%
 
 The task and the risk are the checkpoint's, unless you change them.""",

@@ -97,6 +97,8 @@ def unknown_key(key: str, schema: type, siblings: Sequence[str] = ()) -> Flipsaf
                 owners.setdefault(f"{field.name}.{own.name}", []).append(f"{field.name}={option}")
     if owners.get(key):
         return FlipsafeError(f"The key '{key}' goes only with {' or '.join(owners[key])}.")
+    if key.partition(".")[0] == "shield" and "threshold" in owners:
+        return FlipsafeError("A saved policy has its own shield. Change it with threshold=off, =calibrate or a number.")
     leaf = key.rpartition(".")[2]
     meant = [name for name in owners if leaf in OTHER_NAMES.get(name, "").split()]
     meant = meant or [name for name in owners if name.rpartition(".")[2] == leaf and name != key]

@@ -16,6 +16,7 @@ from flipsafe.envs.catalog import Task
 from flipsafe.envs.user import find_spec
 from flipsafe.errors import FlipsafeError
 from flipsafe.runner.run import fit
+from flipsafe.runner.startup import collect_less_often
 
 Tell = Callable[[int, int], None]  # hears a level's index and its steps
 
@@ -49,6 +50,7 @@ def stop_level() -> None:
 
 def fit_level(packed: bytes, tell: Callable[[int], None], **changes: str | int) -> str | None:
     """Returns why the level failed, if it did."""
+    collect_less_often()
     # A shell's background job inherits this signal ignored, and a worker of Ray has it blocked.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})

@@ -7,6 +7,7 @@ from command_line import call  # noqa: F401
 from policies import constant_policy
 
 from flipsafe import Cost
+from flipsafe.conf.schema import COMMANDS
 from flipsafe.storage.checkpoint import Checkpoint
 
 
@@ -53,6 +54,8 @@ from flipsafe.storage.checkpoint import Checkpoint
         ("evaluate", "checkpoint=<"),
         ("evaluate checkpoint=runs/none", "Unknown checkpoint 'runs/none'"),
         ("evaluate checkpoint=x episodes=1e9", "at most 10,000,000"),
+        ("evaluate checkpoint=x shield=none", "threshold=off"),
+        ("evaluate checkpoint=x shield.threshold=0.1", "threshold=off"),
         ("flip levels=5000", "at most 1,000"),
         ("flip coin=steps", "The nearest is 'step'"),
         ("flip level_range=[5,1]", "out of range"),
@@ -68,7 +71,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, message, call, tmp_
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "flip", "export", "parity", "tabular"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help(command, call):
     status, text = call(command, "--help")
     assert not status and f"flipsafe {command} " in text and yaml.safe_load(text.rpartition("\n\n")[2])

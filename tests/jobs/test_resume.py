@@ -13,7 +13,7 @@ from flipsafe.storage.metrics import read_metrics
 
 # Imports once, then forks a training for each line of input, so that 20 kills cost one start-up.
 FORKER = """
-import os, sys
+import gc, os, sys
 import flipsafe.runner.learner, flipsafe.envs.navigation
 from flipsafe import *
 from flipsafe.runner.run import fit, prepare
@@ -23,6 +23,7 @@ def config(out, steps=120_000):
     return TrainConfig(algo=PPOLag(hidden=[16]), shield=shield, risk=Chance(0.5, 3), steps=steps, episodes=2, out=out)
 
 fit(*prepare(config("warm", 1)))
+gc.freeze()
 for line in sys.stdin:
     if not (pid := os.fork()):
         print(os.getpid(), flush=True)
