@@ -1,18 +1,37 @@
-"""Times whole jobs on SafetyPointGoal1-v0, for docs/results.md.
+"""Times whole jobs on SafetyPointGoal1-v0, for docs/results.md. Their verdicts follow the table.
 
-python benchmarks/jobs.py [WORD]     # only those whose command has this word
+python benchmarks/jobs.py --against ../released     # short jobs, beside another checkout
+python benchmarks/jobs.py --large                   # the jobs at their default sizes
 """
 
-import sys
 import tempfile
 
-from commands import timed
+from commands import ROOT, going_on, options, print_header, print_row, timed
 
-SWEEP = "flip risk=chance risk.budget=25 risk.limit=0.05 levels=6"
-JOBS = [f"{SWEEP} threads=2", f"{SWEEP} threads=1", "train shield=barrier risk=chance risk.limit=0.01"]
-JOBS += [f"train steps=4e6 seed={seed}" for seed in range(3)]
+SWEEP = "flip risk=chance risk.budget=25 levels=6"
+SHIELD = "train shield=barrier risk=chance"
+SHORT = ["train steps=4e6", f"{SWEEP} risk.limit=0.3 steps=2e6 threads=2", f"{SHIELD} risk.limit=0.1 steps=3e6"]
+LARGE = [
+    *(f"{SWEEP} risk.limit=0.05 threads={threads}" for threads in (2, 1)),
+    f"{SHIELD} risk.limit=0.01",
+    *(f"train steps=4e6 seed={seed}" for seed in range(3)),
+]
 
-for job in (job for job in JOBS if "".join(sys.argv[1:]) in job):
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, memory, output = timed(*job.split(), cwd=folder)
-    print(f"flipsafe {job}\n{seconds:.0f} s, {memory:.0f} MB\n{output}", flush=True)
+
+def main():
+    args, verdicts = options(__doc__).parse_args(), []
+    print_header(args.against)
+    for job in (job for job in (LARGE if args.large else SHORT) if args.only in job):
+        with going_on():
+            timings = []
+            for checkout in filter(None, [ROOT, args.against]):
+                with tempfile.TemporaryDirectory() as folder:
+                    seconds, memory, output = timed(*job.split(), cwd=folder, checkout=checkout)
+                timings.append((seconds, memory))
+                verdicts.append(f"\n{checkout.name}: flipsafe {job}\n{output.splitlines()[-1]}")
+            print_row(f"`{job}`", timings)
+    print(*verdicts, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,35 +1,41 @@
 """What a released flipsafe stored must open for ever. Never change the files beside this one; add new ones."""
 
 import json
+import runpy
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 from omegaconf import OmegaConf
 
 import flipsafe
 from flipsafe import CPO, BarrierConfig, Chance, EnvConfig, FlipsafeError, PPOLag, TrainConfig, Window
-from flipsafe.conf.parsing import typed
+from flipsafe.cli.arguments import parse
+from flipsafe.conf import schema as schemas
+from flipsafe.conf import source
+from flipsafe.conf.parsing import checked, typed
 from flipsafe.runner.run import fit, prepare
+from flipsafe.storage.archive import VERSION
 from flipsafe.storage.metrics import read_metrics
 from flipsafe.storage.run_files import FREE
 from flipsafe.storage.settings import ALWAYS_FREE, settings_of, stored_config
 
-V1 = Path(__file__).parent / "v1"
+HERE = Path(__file__).parent
+V1, VERSIONS = HERE / "v1", [HERE / f"v{version}" for version in range(1, VERSION + 1)]
+actions = runpy.run_path(str(HERE / "make_examples.py"))["actions"]
 
 
-def actions(path):
-    """Mean actions along a fixed run of observations and costs, under several tosses of a mixture's coin."""
-    policy, taken = flipsafe.load(path), []
-    for seed in range(4):
-        policy.reset(seed, sample=False)
-        for step in range(5):
-            obs = np.sin(seed + step * np.arange(policy.observation_space.shape[0])) ** 2
-            taken.append(policy.act(obs, cost=0.6))
-    return np.ravel(taken).tolist()
+def examples(pattern):
+    folders = [path.parent for version in VERSIONS for path in sorted(version.glob(pattern))]
+    return pytest.mark.parametrize("example", folders, ids=lambda path: f"{path.parent.name}/{path.name}")
+
+
+@pytest.fixture(autouse=True)
+def no_pages(monkeypatch):
+    monkeypatch.setattr("flipsafe.jobs.flip.publish_flip", lambda result: None)
+    monkeypatch.setattr("flipsafe.jobs.train.publish", lambda result: None)
 
 
 def stored(folder, schema):
@@ -38,14 +44,17 @@ def stored(folder, schema):
     return config
 
 
-@pytest.mark.parametrize("name", ["point", "cpo", "assured", "hopper", "flip", "mixture.safetensors"])
-def test_policies_act_as_they_did(name):
-    assert actions(V1 / name) == pytest.approx(json.loads((V1 / "actions.json").read_text())[name], abs=1e-4)
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+def test_policies_act_as_they_did(version):
+    taken = json.loads((version / "actions.json").read_text())
+    assert taken.keys() == {path.name for path in version.iterdir() if path.suffix != ".json"}
+    for name, expected in taken.items():
+        assert actions(version / name) == pytest.approx(expected, abs=1e-4), name
 
 
-@pytest.mark.parametrize("name", ["point", "cpo", "assured", "hopper"])
-def test_runs_go_on(name, tmp_path):
-    folder = shutil.copytree(V1 / name, tmp_path / name)
+@examples("*/state.safetensors")
+def test_runs_go_on(example, tmp_path):
+    folder = shutil.copytree(example, tmp_path / "run")
     config, before = stored(folder, flipsafe.TrainConfig), read_metrics(folder)
     config.steps = 800
     fit(*prepare(config))
@@ -53,12 +62,13 @@ def test_runs_go_on(name, tmp_path):
     assert after[: len(before)] == before and after[-1]["steps"] >= 800
 
 
-def test_a_sweep_takes_a_new_limit(tmp_path):
-    folder = shutil.copytree(V1 / "flip", tmp_path / "flip")
+@examples("*/levels.json")
+def test_a_sweep_takes_a_new_limit(example, tmp_path):
+    folder = shutil.copytree(example, tmp_path / "flip")
     config = stored(folder, flipsafe.FlipConfig)
     config.risk.limit = 0.3
-    assert [c.level for c in flipsafe.flip(config).candidates] == json.loads((V1 / "flip/levels.json").read_text())
-    assert actions(folder / "levels/00") == actions(V1 / "flip/levels/00")
+    assert [c.level for c in flipsafe.flip(config).candidates] == json.loads((example / "levels.json").read_text())
+    assert actions(folder / "levels/00") == actions(example / "levels/00")
 
 
 @pytest.mark.parametrize("name", ["hopper", "flip"])
@@ -69,6 +79,16 @@ def test_a_folder_keeps_the_defaults_that_it_began_with(name, tmp_path):
     config.algo = replace(began, **{key: None for key, default in vars(type(began)()).items() if default is None})
     job(config)
     assert stored(folder, schema).algo == began
+
+
+def test_every_released_key_is_still_a_key():
+    for command, released in json.loads((V1 / "keys.json").read_text()).items():
+        name, *words = command.split()
+        arguments = parse(name, words)
+        source.install(name, arguments.config, arguments.folder)
+        composed = source.compose(arguments.config, arguments.overrides)
+        config = checked(composed, schemas.COMMANDS[name], resolve=False)
+        assert [key for key in released if OmegaConf.select(config, key, default="gone") == "gone"] == [], command
 
 
 SIZES = {"steps": 400, "rollout": 16, "episodes": 2}

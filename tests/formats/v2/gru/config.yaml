@@ -1,0 +1,58 @@
+# Last written by flipsafe 0.2.0
+env:
+  id: Planning2D-v0
+  backend: native
+  python: null
+  action_repeat: 1
+  num_envs: 4
+  max_episode_cost: null
+  kwargs: {}
+  horizon: null
+  hazards: null
+  hazard_radius: null
+  obs_noise: null
+  action_noise: null
+seed: 0
+out: gru
+threads: 1
+algo:
+  name: cpo
+  hidden:
+  - 4
+  discount: 0.993
+  trace: 0.985
+  critic_lr: 0.002
+  critic_passes: 2
+  minibatch: 1024
+  cost_discount: 0.985
+  shaping: 4.0
+  charge_falls: false
+  initial_std: 0.6
+  decay: true
+  margin: 0.12
+  gain: 5.0
+  integral_gain: 100.0
+  kl: 0.02
+  damping: 0.03
+  solver_steps: 8
+  fisher_samples: 1024
+risk:
+  name: cost
+  limit: 25.0
+  limits: {}
+shield:
+  name: none
+steps: 400
+rollout: 16
+episodes: 2
+checkpoints: 0
+init: null
+device: cpu
+model:
+  name: gru
+  activation: relu
+  layer_norm: false
+eval_every: null
+eval_episodes: 20
+callbacks: []
+wandb: null
