@@ -8,7 +8,7 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      # The last four run in the official package, which is far slower.
+      # The slowest come last.
       env: >-
         SafetyPointGoal1-v0, SafetyPointGoal2-v0, SafetyPointButton1-v0, SafetyPointButton2-v0,
         SafetyPointCircle1-v0, SafetyPointCircle2-v0, SafetyPointPush1-v0,
