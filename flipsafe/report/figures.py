@@ -41,7 +41,8 @@ def candidates(result: FlipResult) -> Table:
     weights = result.certificate.weights if result.certificate else {}
     rows = []
     for index, c in enumerate(result.candidates):
-        notes = [] if c.level is None else [f"trained at {singles[0].format(c.level)}"]
+        part = f" for {singles[0].part}" if singles[0].part else ""
+        notes = [] if c.level is None else [f"trained at {singles[0].format(c.level)}{part}"]
         notes += [f"threshold {c.threshold:.3g}"] if c.threshold else []
         notes += ["best single"] * (c is best)
         folders = [Path(c.checkpoint).expanduser()]

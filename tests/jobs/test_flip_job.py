@@ -142,3 +142,31 @@ def test_policies_that_cannot_be_mixed_are_refused_before_anything_is_written(ca
     with pytest.raises(FlipsafeError, match=r"no cost named .snow.*mud"):
         flipsafe.flip(FlipConfig(risk=Cost(limits={"snow": 1}), out=str(out)), Roads)
     assert not out.exists()
+
+
+def test_an_onnx_model_and_a_function_are_mixed_and_every_report_names_the_variant(tmp_path, capsys):
+    onnx = pytest.importorskip("onnx")
+    graph = "drive (float[N, 60] x) => (float[N, 2] y) { y = MatMul(x, w) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}')
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((60, 2), 0.1, "f"), "w"))
+    onnx.save(model, tmp_path / "drive.onnx")
+    given, env = [str(tmp_path / "drive.onnx"), lambda obs: np.zeros(2)], EnvConfig(horizon=4, hazards=3)
+    keys = {"episodes": 40, "threads": 1, "risk": Chance(0.5)}
+    assert flipsafe.flip(FlipConfig(env, candidates=given, out=str(tmp_path / "mix"), **keys)).certified
+    # The mixture carries its variant along.
+    flipsafe.evaluate(EvaluateConfig(checkpoint=tmp_path / "mix", functions=given[1:], out=str(tmp_path / "e"), **keys))
+    assert flipsafe.compare(flipsafe.CompareConfig(str(tmp_path))).runs
+
+    name = "SafetyPointGoal1-v0 (horizon=4, hazards=3)"
+    files = "mix/flip.json", "e/evaluation.json", "compare/summary.csv", "compare/table.tex"
+    for path in (*(tmp_path / file for file in files), *tmp_path.glob("*/report.html")):
+        assert name in path.read_text(), path
+    assert capsys.readouterr().out.count(name) >= 3
+
+
+def test_a_candidate_far_over_a_small_limit_gets_few_episodes(candidates, tmp_path, monkeypatch):
+    monkeypatch.setattr("flipsafe.jobs.flip.WORTH_A_TRIAL", 1500)
+    config = FlipConfig(
+        candidates=candidates[::2], risk=Chance(0.02), max_episodes=400, threads=1, out=str(tmp_path / "m")
+    )
+    assert [len(candidate.evaluation) for candidate in flipsafe.flip(config, TASK).candidates] == [1500, 1000]

@@ -12,7 +12,7 @@ from scipy import stats
 
 from flipsafe.risk.certificate import PLANNED, Certificate, certify_episode_coin, certify_step_coin, validate
 from flipsafe.risk.evaluation import Evaluation
-from flipsafe.risk.measures import Chance, Cost
+from flipsafe.risk.measures import Chance, Cost, Window
 from flipsafe.risk.mixing import best_weights, safest_weights, sample_levels
 from flipsafe.risk.results import Candidate, FlipResult, PolicyResult
 
@@ -172,3 +172,14 @@ def test_a_validation_over_the_limit_withdraws_the_certificate():
         validation = PolicyResult("", "", risk, seen, None)
         result = FlipResult("", risk, "episode", [Candidate("a", None, seen)], None, certificate, validation)
         assert result.outcome == outcome and (seen.interval(risk).high <= 0.1) == (outcome == "certified")
+
+
+@pytest.mark.parametrize("coin", COINS)
+def test_a_hundred_clean_episodes_certify_no_tiny_window(coin):
+    risk = Window(5e-5, 30)
+
+    def clean(weights, episodes):
+        return evaluation_of(risk, np.ones(episodes), np.zeros(episodes), np.full(episodes, 1000))
+
+    certify = certify_episode_coin if coin == "episode" else certify_step_coin
+    assert not certify(risk, [clean({}, 100)], clean, 100).certified

@@ -1,7 +1,7 @@
 """The ledger's streaming sums against each measure's definition, written out over whole episodes."""
 
 import runpy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -12,7 +12,17 @@ from hypothesis import strategies as st
 
 from flipsafe.errors import FlipsafeError
 from flipsafe.risk.ledger import Ledger
-from flipsafe.risk.measures import Chance, Cost, Discounted, Extent, Window, standard_measures
+from flipsafe.risk.measures import (
+    Chance,
+    Cost,
+    Discounted,
+    Extent,
+    NotImported,
+    Window,
+    describe_risk,
+    rebuild_risk,
+    standard_measures,
+)
 
 MEASURES = [Discounted(discount=0.9), Chance(budget=2), Window(horizon=1), Window(horizon=4)]
 episodes = st.lists(st.sampled_from([0, 0, 0, 1, 0.5, 2, -0.5]), min_size=1, max_size=15)
@@ -139,3 +149,12 @@ def test_the_example_bounds_the_cvar_and_equals_it_at_the_right_threshold():
     assert totals(measure(share=0.1, budget=ranked[-21]), cost).mean() == pytest.approx(cvar)
     assert all(totals(measure(share=0.1, budget=t), cost).mean() > cvar for t in (0, 3, 7))
     assert totals(measure(budget=3), np.ones((8, 1))) == pytest.approx(measure(budget=3).cap(Extent(8, 8)))
+
+
+def test_a_measure_cannot_take_a_name_of_its_own_choice():
+    @dataclass
+    class Renamed(Cost):
+        name: str = field(init=False, default="chance")
+
+    stored = rebuild_risk(describe_risk(Renamed(3)))
+    assert isinstance(stored, NotImported) and stored.settings["name"].endswith("Renamed")
