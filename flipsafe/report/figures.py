@@ -59,7 +59,7 @@ def mixture(result: FlipResult) -> Table:
     fresh, best = result.validation.evaluation, result.best_single
     name = Cell(f"mixture: {shares}", count(len(fresh), "episode"), tag="shielded" * result.validation.shielded)
     rows = [Row([name, *_scores(fresh, result)], chosen=True)]
-    if best:
+    if best and len(result.members) > 1:
         name = Cell("best single policy", count(len(best.evaluation), "episode"), tag="shielded" * best.shielded)
         rows.append(Row([name, *_scores(best.evaluation, result)]))
     return Table(("policy", "return", *(single.label for single in result.risk.constraints())), rows)

@@ -143,15 +143,16 @@ class FlipResult:
     def best_single(self) -> Candidate | None:
         """The candidate with the highest return among those whose own intervals are within the limits.
 
-        Where nothing can be proved, its estimates must be.
+        Where nothing can be proved, its estimates must be. A certified mixture's only member counts too.
         """
+        proved = self.members[0][0] if self.certified and len(self.members) == 1 else None
 
         def within(seen: Evaluation) -> bool:
             singles = self.risk.constraints()
             return all((seen.interval(s).high if seen.provable(s) else seen.mean(s)) <= s.limit for s in singles)
 
         by_return = sorted(self.candidates, key=lambda candidate: -candidate.evaluation.returns.mean)
-        return next((candidate for candidate in by_return if within(candidate.evaluation)), None)
+        return next((c for c in by_return if c is proved or within(c.evaluation)), None)
 
     @property
     def safest(self) -> Candidate:
@@ -239,13 +240,13 @@ class FlipResult:
         single = self.best_single
         if self.validation is None:
             return ""
+        if len(self.members) == 1:
+            return f"Flipping gains nothing here: {self.members[0][0].name} has all the weight."
         if single is None:
             return "No single policy was shown to be within the limit on the episodes that picked the members."
         alone, mixed = single.evaluation.returns, self.validation.evaluation.returns
         outcome = f"Flipping gains {mixed.mean - alone.mean:.3g}."
-        if len(self.members) == 1:
-            outcome = "Flipping gains nothing here: one policy has all the weight."
-        elif not mixed.low > alone.high:
+        if not mixed.low > alone.high:
             outcome = "Flipping gains nothing measurable here."
         risks = " and ".join(limit.format(single.evaluation.mean(limit)) for limit in self.risk.constraints())
         return (

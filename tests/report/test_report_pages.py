@@ -11,7 +11,7 @@ from scipy import optimize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from flipsafe import EvaluateConfig, evaluate
-from flipsafe.report import plots, wording
+from flipsafe.report import figures, plots, wording
 from flipsafe.report.publish import publish, publish_flip
 from flipsafe.report.style import RED, Sheet, render, themed
 from flipsafe.risk.measures import Chance, Cost, Window
@@ -70,6 +70,13 @@ def test_a_flip_of_100_candidates_shows_each_and_the_mixture(tmp_path, page):
     places = [[c.evaluation.mean(RISK), c.evaluation.returns.mean] for c in result.candidates]
     assert lines["candidate"] == places and lines["in the mixture"] == [places[3], places[60]]
     assert lines["limit, 10%"][0][0] == 0.1
+
+
+def test_a_certified_mixtures_only_member_is_the_best_single_policy(tmp_path):
+    result = made_up.flip(tmp_path, [0.01, 0.09], weights={1: 1.0})
+    assert result.candidates[1].evaluation.interval(RISK).high > RISK.limit
+    assert result.best_single is result.candidates[1] and result.gain.endswith("levels/01 has all the weight.")
+    assert len(figures.mixture(result).rows) == 1
 
 
 def test_an_infeasible_flip_has_a_page_and_no_plot_of_an_earlier_one(tmp_path, page, capsys):
