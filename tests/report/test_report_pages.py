@@ -73,7 +73,7 @@ def test_a_flip_of_100_candidates_shows_each_and_the_mixture(tmp_path, page):
 
 
 def test_a_certified_mixtures_only_member_is_the_best_single_policy(tmp_path):
-    result = made_up.flip(tmp_path, [0.01, 0.09], weights={1: 1.0})
+    result = made_up.flip(tmp_path, [0.01, 0.11], weights={1: 1.0})
     assert result.candidates[1].evaluation.interval(RISK).high > RISK.limit
     assert result.best_single is result.candidates[1] and result.gain.endswith("levels/01 has all the weight.")
     assert len(figures.mixture(result).rows) == 1
