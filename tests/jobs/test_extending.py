@@ -1,6 +1,6 @@
 """The examples' classes, the models and the baselines go through every job. .ci/check-wheel adds real workers."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from launch_cases import outcome
 from small_runs import PLANNING, small
 
 import flipsafe
-from flipsafe import CNN, GRU, BarrierConfig, Cost, EnvConfig, EvaluateConfig, FlipConfig
+from flipsafe import CNN, GRU, BarrierConfig, Cost, EnvConfig, EvaluateConfig, FlipConfig, PPOLag
 from flipsafe.algos import ALGORITHMS
 from flipsafe.errors import Interrupted
 from flipsafe.launch.worker import pack
@@ -72,6 +72,22 @@ def test_the_examples_resume_exactly_under_a_shield(tmp_path, monkeypatch):
     assert outcome(broken.out) == outcome(config.out)
     multipliers = [next(x for key, x in row.items() if "multiplier" in key) for row in read_metrics(Path(config.out))]
     assert multipliers[2] > 0  # so there was something to carry over
+
+
+def test_a_subclass_runs_as_itself_whatever_name_it_claims(tmp_path):
+    @dataclass
+    class Frozen(PPOLag):
+        name: str = field(init=False, default="p3o")
+
+        def loss(self, batch):
+            return 0 * batch.ratio.mean()
+
+    def head(algo, folder):
+        fit(*prepare(small(tmp_path / folder, algo=algo, steps=128)))
+        return flipsafe.load(tmp_path / folder).network.state_dict()["head.weight"]
+
+    assert not np.array_equal(head(Frozen(hidden=[4]), "own"), head(PPOLag(hidden=[4]), "parent"))
+    assert stored_config(tmp_path / "own")["algo.name"] == f"{Frozen.__module__}:{Frozen.__qualname__}"
 
 
 @pytest.mark.parametrize("name", ["ppo", "trpo_lag", "focops", "cup", "p3o", "crpo", "saute", "sac_lag"])
