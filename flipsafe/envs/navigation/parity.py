@@ -145,7 +145,8 @@ def rerun(env_id: str, trace: Trace, copies: int, seed: int = 0) -> tuple[np.nda
     totals, running = np.zeros((2, env.num_envs)), np.ones(env.num_envs, bool)
     obs = env.observe(env.everyone)
     for tick in range(env.horizon):
-        obs, out = env.step_once(running.nonzero()[0], drive(env_id, obs, rng, tick))
+        seen, out = env.step_once(running.nonzero()[0], drive(env_id, obs, rng, tick))
+        obs[running] = seen[running]
         totals += [out.reward, out.cost]
         running &= ~out.terminated
     return totals[0].reshape(-1, copies), totals[1].reshape(-1, copies)
