@@ -1,8 +1,6 @@
 """Fills in what a config leaves to the task: by task family, never by single task."""
 
-import hashlib
 import math
-import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cache
@@ -16,7 +14,6 @@ from flipsafe.barrier.config import BarrierConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
-from flipsafe.risk.measures import Chance, Risk
 
 Factory = Callable[[], Any]
 Training = TypeVar("Training", bound=TrainConfig)
@@ -26,9 +23,6 @@ UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
 SHORTEST_ROLLOUT = 32
 SHIELD_STEPS = 3  # times the steps of a run without one
-CHANCE_MARGIN = 0.25  # a count of rare episodes is a noisy figure
-# What a folder that lacks one of these keys was trained with. At that value the key is no part of a folder's name.
-IMPLIED: dict[str, Any] = {"algo.charge_falls": False, "algo.kl": 0.0, "algo.settle": 1.0}
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -47,14 +41,6 @@ def thread_count(config: JobConfig) -> int:
     from loky import cpu_count  # honours a container's quota; imported late, to keep --help quick
 
     return cpu_count()
-
-
-def episodes_for(risk: Risk, task: Task, violations: int = 30, most: int = 30_000) -> int:
-    """1,000 episodes, or as many as would hold this number of violations at the limit."""
-    if task.backend == "official":
-        return 100
-    rare = isinstance(risk, Chance) and risk.limit > 0
-    return max(1000, min(math.ceil(violations / risk.limit), most)) if rare else 1000
 
 
 def inherit(config: Training, stored: dict[str, Any]) -> Training:
@@ -95,8 +81,7 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     if config.algo.needs_shield and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
     steps = int(config.steps or values["steps"] * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
-    algo = _fill(config.algo, values["algo"] | ({"margin": CHANCE_MARGIN} if config.risk.binary else {}))
-    horizon = task.horizon or 100
+    algo = _fill(config.algo, values["algo"])
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
     envs = config.env.num_envs or min(2 ** int(math.log2(batch / SHORTEST_ROLLOUT)), 256, catalog.width(task))
@@ -107,22 +92,4 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
         shield=shield,
         steps=steps,
         rollout=config.rollout or max(batch // envs, 8),
-        # Enough to show that the margin is there, but no more than a quarter of the training's steps.
-        episodes=int(config.episodes or episodes_for(config.risk, task, 150, min(steps // (4 * horizon), 30_000))),
     )
-
-
-def default_folder(config: JobConfig, *words: str, free: frozenset[str] = frozenset()) -> str:
-    """A readable name that the same command finds again, and that no other config shares."""
-    settings = flatten(asdict(config))
-    fixed = sorted((key, x) for key, x in settings.items() if key not in free and (key, x) not in IMPLIED.items())
-    digest = hashlib.sha256(repr(fixed).encode()).hexdigest()[:6]
-    return "runs/" + re.sub(r"[^\w.-]+", "_", "-".join([*words, f"seed{config.seed}", digest]))
-
-
-def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under the dotted keys that the command line uses."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
+LOG_BARRIER = 0.1  # its weight beside the entropy's
+
 
 class Distribution(nn.Module):
     """Calling it turns a network's outputs into the distribution's parameters."""
@@ -25,6 +27,10 @@ class Distribution(nn.Module):
 
     def entropy(self, parameters: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def exploration(self, parameters: Tensor) -> Tensor:
+        """The bonus that keeps a policy from narrowing too soon, as a mean over the rows."""
+        return self.entropy(parameters).mean()
 
     def kl(self, p: Tensor, q: Tensor) -> Tensor:
         """KL(p || q)."""
@@ -58,6 +64,9 @@ class Gaussian(Distribution):
         shift, log_ratio = (p - q).chunk(2, -1)
         precision = (-2 * q.chunk(2, -1)[1]).exp()
         return (0.5 * ((2 * log_ratio).expm1() + shift.square() * precision) - log_ratio).sum(-1)
+
+    def exploration(self, parameters: Tensor) -> Tensor:
+        return self.log_std.sum()  # the entropy, but for a constant
 
     def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
         along_mean, along_log_std = direction.chunk(2, -1)
@@ -93,6 +102,15 @@ class Categorical(Distribution):
     def entropy(self, parameters: Tensor) -> Tensor:
         return -(parameters.softmax(-1) * parameters.log_softmax(-1)).sum(-1)
 
+    def exploration(self, parameters: Tensor) -> Tensor:
+        """The entropy, plus a little of the mean log probability (the log barrier of Agarwal et al. 2021).
+
+        The entropy's gradient vanishes with an action's probability, so it cannot bring back an action that the
+        reward drove out before the multiplier had risen. The barrier's does not. Masked actions get neither.
+        """
+        log_p = parameters.log_softmax(-1).clamp(min=-30)
+        return ((LOG_BARRIER / log_p.shape[1] - log_p.exp()) * log_p).sum() / len(log_p)
+
     def kl(self, p: Tensor, q: Tensor) -> Tensor:
         return (p.softmax(-1) * (p.log_softmax(-1) - q.log_softmax(-1))).sum(-1)
 
@@ -119,6 +137,9 @@ class MultiCategorical(Distribution):
 
     def entropy(self, parameters: Tensor) -> Tensor:
         return torch.stack([self.one.entropy(*part) for part in self._parts(parameters)]).sum(0)
+
+    def exploration(self, parameters: Tensor) -> Tensor:
+        return torch.stack([self.one.exploration(*part) for part in self._parts(parameters)]).sum()
 
     def kl(self, p: Tensor, q: Tensor) -> Tensor:
         return torch.stack([self.one.kl(*part) for part in self._parts(p, q)]).sum(0)

@@ -28,13 +28,14 @@ def build_algorithm(
     bare = init.policy if isinstance(init, Shielded) else init
     if bare is not None and not isinstance(bare, NeuralPolicy):
         raise FlipsafeError("init is a mixture. Name one of its members instead.")
-    grid = shield.grid if isinstance(shield, BarrierConfig) else 0
+    learns_barrier = isinstance(shield, BarrierConfig)
+    grid = shield.grid if isinstance(shield, BarrierConfig) else getattr(config, "grid", 0)
     if bare is not None:
         problem = replace(problem, init=bare, action_set=bare.action_set)
     elif grid or isinstance(problem.action_space, spaces.Discrete):
         problem = replace(problem, action_set=action_grid(problem.action_space, grid))
     own_rng, barrier_rng = rng.spawn(2)
-    if not grid and not isinstance(init, Shielded):
+    if not learns_barrier and not isinstance(init, Shielded):
         return config.build(problem, own_rng)
 
     if isinstance(config, SACLag):

@@ -71,6 +71,7 @@ class OnPolicyConfig(NetworkConfig):
     cost_discount: float = 0.985
     shaping: float = 4.0  # under risk=chance, the weight of each cost beside that of the overdraft
     charge_falls: Auto[bool] = AUTO  # whether a termination is charged the risk of an average state's future
+    grid: Auto[int] = AUTO  # choose among this many values of each continuous action; 0: a Gaussian
     initial_std: float = 0.6
     decay: bool = True  # shrink the learning rates and the KL radius as training ends
     margin: Auto[float] = AUTO  # aim this share below the limit, so that fresh episodes can show it is met
@@ -90,6 +91,8 @@ class OnPolicyConfig(NetworkConfig):
         self.require("cost_discount margin", 0, 1)
         self.require("shaping gain integral_gain", 0)
         self.require("initial_std", 0, above=True)
+        if self.grid:
+            self.require("grid", 2, 256)
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """The present risk of a policy in training, and how far it is from the aim."""
 
+import math
+
 import numpy as np
 
 from flipsafe.algos.common.batch import Batch, Metrics, Problem
@@ -8,12 +10,16 @@ from flipsafe.state import Stateful
 
 NOISE = 0.12  # the relative error at which the estimate stops averaging over batches
 LONGEST_STEP = 0.01  # of the integral, as a share of training
+# A limit is out of reach if, at full weight, the risk falls by less than STALL of itself in PATIENCE of the training.
+STALL, PATIENCE = 0.05, 0.1
+LANDING = 0.2  # the last share of training, whose batches decide where the risk ends
+ERRORS = 2.5  # standard errors of that estimate, which the margin should cover
 
 
 class RiskEstimate(Stateful):
     """Estimates the risk from each batch's charges per step, which are fresh even if no episode finished."""
 
-    saved = ("length", "finished", "latest", "value", "slow", "variance", "batches", "exposure_rate")
+    saved: tuple[str, ...] = ("length", "finished", "latest", "value", "slow", "variance", "batches", "exposure_rate")
 
     def __init__(self, risk: Risk, horizon: int | None) -> None:
         self.risk, self.horizon = risk, horizon
@@ -66,18 +72,53 @@ class Constraint(RiskEstimate):
     still follow the reward, and a robot does not learn to stand still.
     """
 
-    saved = (*RiskEstimate.saved, "progress")
+    saved = (*RiskEstimate.saved, "progress", "floor", "pressed_since", "pressed_from")
 
     def __init__(self, risk: Risk, problem: Problem, margin: float) -> None:
         super().__init__(risk, problem.horizon)
-        self.aim = risk.limit * (1 - margin) * problem.aim_share
+        self.margin, self.target = margin, risk.limit * problem.aim_share
         self.progress = 0.0
         self.elapsed = 0.0  # the share of training since the batch before
+        self.floor = 0.0  # the lowest risk that was reached, once the limit looks out of reach
+        self.pressed_since = self.pressed_from = 0.0  # the progress and the risk when full weight last helped
 
     def observe(self, batch: Batch, progress: float) -> None:
         self.update(batch)
         # Progress falls back when a finished run is given more steps.
         self.elapsed, self.progress = min(max(progress - self.progress, 0), LONGEST_STEP), progress
+        self.floor = min(self.floor, self.slow)
+
+    @property
+    def noise(self) -> float:
+        """The standard error of one batch's estimate, as a share of the limit."""
+        return math.sqrt(self.variance) / self.target if self.target else math.inf
+
+    @property
+    def aim(self) -> float:
+        """Where damage is so rare that the end of training cannot measure it to within the margin, that widens."""
+        error = min(self.noise, 1e6) * math.sqrt(self.elapsed / LANDING)
+        margin = max(self.margin, min(ERRORS * error, 3 * self.margin, 0.5))
+        return max(self.target * (1 - margin), self.floor * (1 + STALL))
+
+    def gives_up(self, pressed: bool) -> bool:
+        """Told whether the risk has all the weight that it can get. True once, if that has long been of no use.
+
+        The aim then moves to just above the present risk, so that return is not spent for nothing.
+        """
+        if not pressed or self.floor or self.slow <= self.risk.limit or self.slow < self.pressed_from * (1 - STALL):
+            self.pressed_since, self.pressed_from = self.progress, self.slow
+        elif self.progress - self.pressed_since > PATIENCE:
+            self.floor = self.slow
+            return True
+        return False
+
+    def warning(self) -> str:
+        if self.floor <= self.risk.limit:
+            return ""
+        return (
+            f"The limit on {self.risk.label} looks out of reach: at its largest weight it stayed near "
+            f"{self.risk.format(self.floor)}. Training went on for the best return at that level."
+        )
 
     @property
     def scale(self) -> float:

@@ -34,6 +34,9 @@ class Lagrangian(Stateful):
             min(max(rule.update(constraint, self.most), 0.0), self.most)
             for rule, constraint in zip(self.rules, self.constraints, strict=True)
         ]
+        for rule, constraint, multiplier in zip(self.rules, self.constraints, self.multipliers, strict=True):
+            if constraint.gives_up(multiplier >= LARGEST_MULTIPLIER):
+                rule.unwind()
         keep = MEMORY * (self.variance > 0)
         old, new = self.variance, keep * self.variance + (1 - keep) * advantages.square().mean(0)
         # A fall widens the reward's deviation, and so shrinks its advantages beside the risk's. The policy would
@@ -47,8 +50,10 @@ class Lagrangian(Stateful):
         return {c.tag("policy/multiplier"): x for c, x in zip(self.constraints, self.multipliers, strict=True)}
 
     def warning(self) -> str:
-        return " ".join(
+        capped = [
             f"The multiplier of {c.risk.label} ended at its cap of {self.most:g}: the limit may be out of reach."
-            for c, multiplier in zip(self.constraints, self.multipliers, strict=True)
             if multiplier >= LARGEST_MULTIPLIER and c.slow > c.risk.limit
-        )
+            else ""
+            for c, multiplier in zip(self.constraints, self.multipliers, strict=True)
+        ]
+        return " ".join(filter(None, (c.warning() or text for c, text in zip(self.constraints, capped, strict=True))))

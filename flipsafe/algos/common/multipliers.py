@@ -4,6 +4,8 @@ from flipsafe.algos.common.constraint import Constraint
 from flipsafe.state import Stateful
 
 LARGEST_MULTIPLIER = 50.0
+NOISY = 0.8  # the `Constraint.noise` from which on the gains grow no faster than the multiplier
+LARGEST_BOOST = 4.0
 
 
 class Multiplier(Stateful):
@@ -16,6 +18,9 @@ class Multiplier(Stateful):
         """The multiplier for the next update. The caller clips it to [0, most]."""
         return self.value
 
+    def unwind(self) -> None:
+        """Forget what was summed while the limit was out of reach."""
+
 
 class PID(Multiplier):
     """A PID controller on the gap (Stooke et al. 2020), whose integral part stays within [0, most]."""
@@ -27,13 +32,15 @@ class PID(Multiplier):
         self.gain, self.integral_gain, self.derivative_gain = gain, integral_gain, derivative_gain
         self.integral = self.last_gap = 0.0
 
-    @property
-    def boost(self) -> float:
+    def unwind(self) -> None:
+        self.integral = 0.0
+
+    def boost(self, constraint: Constraint) -> float:
         """A factor on all the gains."""
         return 1.0
 
     def update(self, constraint: Constraint, most: float) -> float:
-        gap, boost = constraint.gap, self.boost
+        gap, boost = constraint.gap, self.boost(constraint)
         # Only the integral can take each batch's noise: it averages by itself.
         self.integral += boost * self.integral_gain * constraint.elapsed * constraint.latest_gap
         self.integral = min(max(self.integral, 0.0), most)
@@ -42,8 +49,7 @@ class PID(Multiplier):
 
 
 class GrowingPID(PID):
-    """Its gains grow with the multiplier, whose effect on the policy levels off."""
+    """Its gains grow with the multiplier, whose effect on the policy levels off. The surer the gap, the faster."""
 
-    @property
-    def boost(self) -> float:
-        return 1 + self.integral
+    def boost(self, constraint: Constraint) -> float:
+        return 1 + self.integral * min(max(NOISY / max(constraint.noise, 1e-9), 1), LARGEST_BOOST)

@@ -104,7 +104,7 @@ class ProximalLearner(Algorithm):
                 anchor=packed[:, risks:],
             )
             loss = phase(minibatch)
-            self.optimizer.step(loss - bonus * distribution.entropy(parameters).mean() if bonus else loss, lr)
+            self.optimizer.step(loss - bonus * distribution.exploration(parameters) if bonus else loss, lr)
         return minibatch, loss
 
     def _follow_kl(self, kl: float, lr_scale: float) -> None:

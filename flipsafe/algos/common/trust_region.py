@@ -42,7 +42,7 @@ class TrustRegionLearner(Algorithm):
         return self.actor_critic.policy.snapshot()
 
     def warning(self) -> str:
-        return "".join(lagrangian.warning() for lagrangian in self.lagrangians)
+        return " ".join(filter(None, (part.warning() for part in (*self.lagrangians, *self.constraints))))
 
     def update(self, batch: Batch, progress: float) -> Metrics:
         config, decisions = self.config, batch.ended.size
@@ -104,6 +104,9 @@ class TrustRegionLearner(Algorithm):
             ]
         )
         if math.isinf(self.problem.max_multiplier):
+            for controller, constraint, gap, most in zip(self.controllers, self.constraints, gaps, reach, strict=True):
+                if constraint.gives_up(gap >= most):
+                    controller.unwind()
             return gaps
         # A step that spends this share of its reach on the risk weighs it that much against an unrelated reward.
         return np.minimum(gaps, reach * math.sin(math.atan(self.problem.max_multiplier)))
