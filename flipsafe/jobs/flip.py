@@ -104,15 +104,17 @@ def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, T
     settings = {"kwargs": task.kwargs, "max_episode_cost": task.max_episode_cost, **task.variant}
     config = replace(
         config,
-        env=replace(config.env, id=task.id, backend=task.backend, **settings),
+        env=replace(config.env, id=task.id, **settings),
         candidates=[source.name for source in sources],
         functions=[],
         levels=config.levels if config.levels is not None else 0 if sources else DEFAULT_LEVELS,
         level_range=config.level_range and [float(level) for level in config.level_range],
     )
-    identity = folders.identify(config, task)
     words = "flip", task.id, config.risk.name + "-".join(f"{single.limit:g}" for single in config.risk.constraints())
     out = config.out or folders.old_default_folder(config, *words, free=UNNAMED)
+    task = folders.as_begun(task, config, out)
+    config = replace(config, env=replace(config.env, backend=task.backend))
+    identity = folders.identify(config, task)
     folder = Path(
         out or folders.default_folder(tune(config, task), *words, free=UNNAMED, identity=identity)
     ).expanduser()

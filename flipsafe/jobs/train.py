@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from flipsafe.conf.defaults import Factory, choose_task, thread_count
+from flipsafe.conf.defaults import Factory, thread_count
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.report import console
 from flipsafe.report.publish import publish
@@ -14,7 +14,7 @@ from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.assessment import assess, save_evaluation
 from flipsafe.runner.callbacks import CallbackLike, Evaluated, build_callbacks
 from flipsafe.runner.evaluator import Evaluator
-from flipsafe.runner.run import fit, fitted, place, prepare  # noqa: F401
+from flipsafe.runner.run import fit, fitted, place, prepare, task_of  # noqa: F401
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import evaluation_metrics, part_tag
 from flipsafe.runner.trainer import Row
@@ -29,7 +29,7 @@ def train(
     """Train, or resume the run in `config.out`. `factory` makes one of the user's own environments."""
     config = config or TrainConfig()
     config.check()
-    task = choose_task(config.env, factory)
+    task = task_of(config, factory)
     hooks, identity = build_callbacks(config, callbacks), identify(config, task)
     config = place(config, task, identity)
     folder, risk, say = Path(str(config.out)), config.risk, partial(console.say, style="yellow")

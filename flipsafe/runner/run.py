@@ -22,7 +22,7 @@ from flipsafe.runner.trainer import Row, Trainer
 from flipsafe.state import Arrays
 from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit, policy_path
 from flipsafe.storage.files import set_aside, write_bytes
-from flipsafe.storage.folder import EVALUATION, check_folder, claim, default_folder, old_default_folder
+from flipsafe.storage.folder import EVALUATION, as_begun, check_folder, claim, default_folder, old_default_folder
 from flipsafe.storage.identity import Identity, recorded_digest
 from flipsafe.storage.metrics import METRICS, read_metrics
 from flipsafe.storage.run_files import (
@@ -44,14 +44,25 @@ from flipsafe.storage.spaces import describe
 def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainConfig, Task]:
     """The config as `place` settles it, and its task."""
     config.check()
-    task = choose_task(config.env, factory)
+    task = task_of(config, factory)
     return place(config, task), task
+
+
+def task_of(config: TrainConfig, factory: Factory | None = None) -> Task:
+    """The run's task, on the back end that the run began with."""
+    task = choose_task(config.env, factory)
+    return as_begun(task, config, config.out or old_default_folder(config, *_words(config, task), free=FREE))
+
+
+def _words(config: TrainConfig, task: Task) -> tuple[str, ...]:
+    """What the name of a default folder begins with."""
+    limit = "" if config.risk.limits or not config.risk.constraints() else f"{config.risk.limit:g}"
+    return task.id, config.algo.name, f"{config.risk.name}{limit}"
 
 
 def place(config: TrainConfig, task: Task, identity: Identity | None = None) -> TrainConfig:
     """Choose the folder, check that it is this run's, and settle the open values as it has them. Writes nothing."""
-    limit = "" if config.risk.limits or not config.risk.constraints() else f"{config.risk.limit:g}"
-    words = task.id, config.algo.name, f"{config.risk.name}{limit}"
+    words = _words(config, task)
     out = config.out or old_default_folder(config, *words, free=FREE)
     folder = Path(out or default_folder(tune(config, task), *words, free=FREE, identity=identity)).expanduser()
     old = stored_config(folder)

@@ -4,11 +4,13 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.storage.files import own_files, read_json, replacing, set_aside, write_bytes, write_json, writing
 from flipsafe.storage.identity import IDENTITY, Identity, identify
@@ -28,8 +30,8 @@ from flipsafe.storage.settings import (
 )
 
 __all__ = [
-    "ALWAYS_FREE", "CONFIG", "EVALUATION", "POLICY_RESULTS", "check_folder", "claim", "default_folder", "flatten",
-    "identify", "old_default_folder", "own_files", "read_json", "replacing", "set_aside", "stored_config",
+    "ALWAYS_FREE", "CONFIG", "EVALUATION", "POLICY_RESULTS", "as_begun", "check_folder", "claim", "default_folder",
+    "flatten", "identify", "old_default_folder", "own_files", "read_json", "replacing", "set_aside", "stored_config",
     "with_old_defaults", "write_bytes", "write_json",
 ]  # fmt: skip
 
@@ -72,6 +74,13 @@ def old_default_folder(config: Any, *words: str, free: frozenset[str] = frozense
         if same and run_folder.chose_alike(name, written, given):
             return name
     return None
+
+
+def as_begun(task: Task, config: Any, out: str | Path | None) -> Task:
+    """The task on the back end that the folder began with, unless the config names one. A task's default can change."""
+    old = stored_config(Path(out).expanduser()) if out else {}
+    begun = old.get("env.id") == task.id and old.get("env.backend") == "official" and task.backend == "native"
+    return replace(task, backend="official") if begun and config.env.backend is None else task
 
 
 def check_folder(folder: Path, config: Any, free: frozenset[str], identity: Identity | None = None) -> None:

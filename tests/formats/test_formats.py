@@ -139,3 +139,15 @@ def test_the_same_flip_finds_its_folder(tmp_path, monkeypatch):
     env, algo = EnvConfig("Planning2D-v0", num_envs=4), PPOLag(hidden=[4])
     config = flipsafe.FlipConfig(env=env, algo=algo, risk=Chance(0.2), levels=2, max_episodes=30, **SIZES)
     assert flipsafe.flip(config).out == Path(folder)
+
+
+@pytest.mark.official
+def test_a_run_stays_on_the_official_back_end_though_its_task_is_native_now(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(V1 / "doggo", "runs/SafetyDoggoCircle1-v0-ppo_lag-cost25-seed0-524071")
+    env = EnvConfig("SafetyDoggoCircle1-v0", num_envs=1)
+    config = TrainConfig(env=env, algo=PPOLag(hidden=[4]), steps=128, rollout=32, threads=1)
+    assert prepare(replace(config, seed=1))[1].backend == "native"
+    assert prepare(config)[1].backend == prepare(replace(config, out=folder))[1].backend == "official"
+    fit(*prepare(config))
+    assert [row["steps"] for row in read_metrics(Path(folder))] == [32, 64, 96, 128]

@@ -61,7 +61,7 @@ from flipsafe.storage.checkpoint import Checkpoint
         ("flip level_range=[5,1]", "out of range"),
         ("flip device=cuda:99", "not available"),
         ("flip env=gym env.id=no_such_module:Env-v0", "no_such_module"),
-        ("parity env=SafetyAntGoal1-v0", "one back end"),
+        ("parity env=SafetyAntRun0-v0", "one back end"),
         ("tabular seed=-1", "out of range"),
     ],
 )
