@@ -1,7 +1,7 @@
 """Saving and restoring everything that a run needs to go on, as plain arrays."""
 
 import json
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def unnest(prefix: str, arrays: Arrays) -> Arrays:
 class Stateful:
     """Saves the attributes named in `saved`: numbers, arrays, tensors, generators, and `Stateful`s or lists of them."""
 
-    saved: ClassVar[tuple[str, ...]] = ()
+    saved: tuple[str, ...] = ()
 
     def state_dict(self) -> Arrays:
         arrays: Arrays = {}

@@ -18,7 +18,6 @@ class Assured(NetworkConfig):
     passes: int = 2
     temperature: float = 0.15  # of the softmax over Q, in standard deviations of the targets
     final_temperature: float = 0.03
-    wariness: float = 0.2  # the price of an action at the shield's threshold, in the same units
 
     needs_shield = True
 
@@ -30,4 +29,3 @@ class Assured(NetworkConfig):
     def check(self) -> None:
         super().check()
         self.require("lr passes temperature final_temperature", 0, above=True)
-        self.require("wariness", 0)

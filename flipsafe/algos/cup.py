@@ -24,8 +24,13 @@ class CUP(ProximalConfig):
         return [self.loss, self.project]
 
     def loss(self, batch: Minibatch) -> "Tensor":
-        return -clipped_surrogate(batch.ratio, batch.reward_advantage, self.clip)
+        return -clipped_surrogate(batch.ratio, batch.reward_advantage, self.clip) / _size(batch)
 
     def project(self, batch: Minibatch) -> "Tensor":
         kl = batch.distribution.kl(batch.anchor, batch.parameters)
-        return projection_loss(batch.ratio, batch.risk_advantages, batch.multipliers, kl)
+        return projection_loss(batch.ratio, batch.risk_advantages, batch.multipliers, kl) / _size(batch)
+
+
+def _size(batch: Minibatch) -> "Tensor":
+    """Divides both losses. Else a large multiplier would only make the projection's gradient hit the clipping."""
+    return 1 + batch.multipliers.sum()

@@ -22,7 +22,7 @@ def overshoot(ratio: "Tensor", risk_advantage: "Tensor", gap: "Tensor", clip: fl
 @dataclass
 class P3O(ProximalConfig):
     name: str = field(init=False, default="p3o")
-    kappa: float = 2.0  # the penalty's weight
+    kappa: float = 20.0  # the penalty's weight. It is exact only above the optimal multiplier
 
     def multiplier(self) -> Multiplier:
         return Multiplier(self.kappa)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 @dataclass
 class PPO(ProximalConfig):
     name: str = field(init=False, default="ppo")
+    keep_best: bool = field(default=False, kw_only=True)  # that choice would heed the limit
 
     def multiplier(self) -> Multiplier:
         return Multiplier(0.0)

@@ -51,6 +51,8 @@ class SACLag(AlgoConfig):
     lookahead: int = 3  # decisions whose rewards a target sums
     memory: int = 200_000  # transitions
     target_rate: float = 0.02
+    grid: Auto[int] = AUTO  # choose among this many values of each continuous action; 0: a squashed Gaussian
+    wariness: float = 0.05
     margin: Auto[float] = AUTO
     gain: float = 0.5
     integral_gain: float = 5.0
@@ -76,4 +78,6 @@ class SACLag(AlgoConfig):
         self.require("target_rate", 0, 1, above=True)
         self.require("lr minibatch lookahead memory", 0, above=True)
         self.require("updates", 0, 100, above=True)
-        self.require("gain integral_gain", 0)
+        self.require("gain integral_gain wariness", 0)
+        if self.grid:
+            self.require("grid", 2, 256)

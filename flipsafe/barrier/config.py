@@ -24,23 +24,27 @@ class BarrierConfig(ShieldConfig):
     backup: str = "auto"  # soft, binary, or auto: binary where the states are finite
     caution: float = 0.1  # the chance of a random action in the behaviour that the barrier rates
     explore: float = 0.5  # the first chance of a random action where none is allowed; it falls to 0
-    grid: int = 3  # candidate values for each continuous action
-    lr: float = 2e-3
+    grid: int | None = None  # values of each continuous action; 0: no grid. By default 3, for up to two actions
+    lr: float = 5e-3
     minibatch: int = 1024
     reuse: float = 1.5  # transitions replayed for each one collected
     memory: int = 400_000  # transitions
+    restarts: float = 0.25  # the share of environments that restart near the barrier's edge, if the task can
+    margin: float = 0.02  # coming this near to damage counts as damage for the barrier, if the task can tell
 
     def check(self) -> None:
         check_hidden("shield.hidden", self.hidden)
         require("shield.discount", self.discount, 0, 1, above=True)
         require("shield.threshold", self.threshold, 0, 1, above=True)
-        require("shield.caution", self.caution, 0, 1)
-        require("shield.explore", self.explore, 0, 1)
-        require("shield.anneal", self.anneal, 0, 1)
+        for key in ("caution", "explore", "anneal"):
+            require(f"shield.{key}", getattr(self, key), 0, 1)
         if self.backup not in ("auto", "soft", "binary"):
             raise unknown("shield.backup", self.backup, ("auto", "soft", "binary"))
-        require("shield.grid", self.grid, 2, 256)
+        if self.grid:
+            require("shield.grid", self.grid, 2, 256)
         require("shield.memory", self.memory, 1, 50_000_000)
+        require("shield.restarts", self.restarts, 0, 0.75)
+        require("shield.margin", self.margin, 0)
         for key in ("lr", "minibatch", "reuse"):
             require(f"shield.{key}", getattr(self, key), 0, above=True)
 

@@ -1,10 +1,10 @@
-"""Any algorithm under a barrier that learns from the same batches."""
+"""Any algorithm under a barrier. The algorithm does not know it: it gets a mask, and rewards that have paid a price."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from flipsafe.algos.common.batch import Algorithm, Batch, Metrics, Problem
+from flipsafe.algos.common.batch import Algorithm, Batch, Metrics
 from flipsafe.barrier.critic import BarrierCritic
 from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.policies.shielded import Shielded
@@ -12,72 +12,82 @@ from flipsafe.policies.shielded import Shielded
 COLLAPSED = 0.9  # the share of states with no allowed action
 PATIENCE = 0.05  # the share of training for which that may last
 LAST_RESTART = 0.6  # after this much of training, a new barrier would not be ready
-# The threshold keeps the limit. The policy only has to leave the barrier room, so it aims well under it, but weakly.
-AIM_SHARE, MAX_MULTIPLIER = 0.15, 0.3
+MEMORY = 0.95  # of the rewards' mean square, per batch
 
 
-def under_shield(problem: Problem) -> Problem:
-    return replace(problem, aim_share=AIM_SHARE, max_multiplier=MAX_MULTIPLIER)
+class UnderShield(Algorithm):
+    """In the theory B is 0 or minus infinity. In between it must count a little, or the policy hugs the edge."""
 
+    saved: tuple[str, ...] = ("inner", "reward_square")
 
-def with_cost_signal(batch: Batch) -> Batch:
-    """Under a shield damage is too rare to learn from, but the barrier rates every action."""
-    return replace(batch, cost_signal=np.minimum(batch.extras["barrier_ratio"], 2))
+    def __init__(self, inner: Algorithm, wariness: float) -> None:
+        self.inner, self.wariness, self.reward_square = inner, wariness, 0.0
 
-
-class KeptShield(Algorithm):
-    """An algorithm under a saved shield, which stays as it is."""
-
-    saved = ("inner",)
-
-    def __init__(self, inner: Algorithm, shield: Shielded) -> None:
-        self.inner, self.shield = inner, shield
-
-    def policy(self) -> Shielded:
+    def bare_policy(self) -> NeuralPolicy:
         policy = self.inner.policy()
         assert isinstance(policy, NeuralPolicy)
-        return Shielded(policy, self.shield.barrier, self.shield.threshold)
+        return policy
+
+    def teach(self, batch: Batch, progress: float, threshold: float) -> Metrics:
+        reward, keep = batch.columns["return"], MEMORY * (self.reward_square > 0)
+        self.reward_square = keep * self.reward_square + (1 - keep) * float(np.square(reward).mean())
+        price = self.wariness * self.reward_square**0.5 * np.minimum(batch.extras["barrier_ratio"], 2)
+        # Calibration removes what the threshold lets through. The algorithm fights only a risk beyond that.
+        priced = replace(batch, columns=batch.columns | {"return": reward - price}, tolerance=threshold)
+        return self.inner.update(priced, progress) | {"barrier/interventions": float(batch.extras["intervened"].mean())}
+
+    def warning(self) -> str:
+        return self.inner.warning()
+
+
+class KeptShield(UnderShield):
+    """An algorithm under a saved shield, which stays as it is."""
+
+    def __init__(self, inner: Algorithm, wariness: float, shield: Shielded) -> None:
+        super().__init__(inner, wariness)
+        self.shield = shield
+
+    def policy(self) -> Shielded:
+        return Shielded(self.bare_policy(), self.shield.barrier, self.shield.threshold, training=True)
 
     def update(self, batch: Batch, progress: float) -> Metrics:
-        interventions = float(batch.extras["intervened"].mean())
-        return self.inner.update(with_cost_signal(batch), progress) | {"barrier/interventions": interventions}
+        return self.teach(batch, progress, self.shield.threshold)
 
 
-class Shielding(Algorithm):
-    saved = ("inner", "critic", "threshold", "explore", "cornered", "sound_at", "restarts")
+class Shielding(UnderShield):
+    """An algorithm under a barrier that learns from the same batches."""
 
-    def __init__(self, inner: Algorithm, critic: BarrierCritic) -> None:
-        self.inner, self.critic = inner, critic
+    saved = (*UnderShield.saved, "critic", "threshold", "explore", "cornered", "sound_at", "restarts")
+
+    def __init__(self, inner: Algorithm, wariness: float, critic: BarrierCritic) -> None:
+        super().__init__(inner, wariness)
+        self.critic = critic
         self.threshold = 1.0
         self.explore = self.cornered = self.sound_at = 0.0
         self.restarts = 0
 
     def policy(self) -> Shielded:
-        policy = self.inner.policy()
-        assert isinstance(policy, NeuralPolicy)
-        return Shielded(policy, self.critic.barrier(), self.threshold, self.explore)
+        return Shielded(self.bare_policy(), self.critic.barrier(), self.threshold, self.explore, training=True)
 
     def update(self, batch: Batch, progress: float) -> Metrics:
         config = self.critic.config
         self._watch_for_collapse(batch, progress)
-        metrics = self.critic.update(batch, max(1 - progress, 0.05)) | self.inner.update(
-            with_cost_signal(batch), progress
-        )
+        metrics = self.critic.update(batch, max(1 - progress, 0.05)) | self.teach(batch, progress, self.threshold)
         # A barred action is never tried again, so the barrier gets to see damage before it bars much.
         closed = min(progress / config.anneal, 1) if config.anneal else 1
         self.threshold = min(self.threshold, config.threshold**closed)
         self.explore = config.explore * max(1 - progress / 0.9, 0)
+        if "action_mask" in batch.extras:
+            metrics["barrier/allowed"] = float(batch.extras["action_mask"].mean())
         return metrics | {
             "barrier/threshold": self.threshold,
-            "barrier/interventions": float(batch.extras["intervened"].mean()),
-            "barrier/allowed": float(batch.extras["action_mask"].mean()),
             "barrier/cornered": self.cornered,
             "barrier/restarts": self.restarts,
         }
 
     def warning(self) -> str:
         if self.cornered < COLLAPSED:
-            return ""
+            return super().warning()
         again = " A fresh barrier came to the same." if self.restarts else ""
         return (
             f"The barrier finds everything unsafe: in {self.cornered:.0%} of states it allows no action, so the "
@@ -86,9 +96,7 @@ class Shielding(Algorithm):
 
     def _watch_for_collapse(self, batch: Batch, progress: float) -> None:
         """The belief that everything is unsafe can feed on itself. Once, start over from optimism."""
-        barrier = self.critic.barrier()
-        obs, spent = batch.obs[::8].reshape(-1, batch.obs.shape[-1]), batch.spent[::8].ravel()
-        self.cornered = float((barrier.danger(obs, barrier.left(spent)).min(1) > self.threshold).mean())
+        self.cornered = float((batch.extras["least_danger"][:, : batch.true_starts] > self.threshold).mean())
         if self.cornered < COLLAPSED:
             self.sound_at = progress
         elif progress - self.sound_at > PATIENCE and progress < LAST_RESTART and not self.restarts:

@@ -14,6 +14,7 @@ from flipsafe.barrier.config import BarrierConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
+from flipsafe.risk.measures import Risk
 
 Factory = Callable[[], Any]
 Training = TypeVar("Training", bound=TrainConfig)
@@ -22,7 +23,7 @@ Settings = TypeVar("Settings", bound=TrainConfig | EnvConfig | AlgoConfig)
 UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
 SHORTEST_ROLLOUT = 32
-SHIELD_STEPS = 3  # times the steps of a run without one
+SHIELD_STEPS = {1e-2: 3, 1e-3: 6, 1e-4: 10}  # times the steps of a run without one, by the chance that is allowed
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -72,6 +73,12 @@ def _fill(group: Settings, values: dict[str, Any]) -> Settings:
     return replace(group, **{key: values[key] for key, x in vars(group).items() if x is None and key in values})
 
 
+def shield_steps(risk: Risk) -> int:
+    """A barrier's rarest errors take the longest to find. A limit of 0 cannot be proved, so it asks for no more."""
+    limit = min((single.limit or 1 for single in risk.constraints() if single.binary), default=1)
+    return max(times for chance, times in SHIELD_STEPS.items() if limit <= chance or chance == max(SHIELD_STEPS))
+
+
 def settle(config: TrainConfig, task: Task) -> TrainConfig:
     """The config with every None that bears on the result replaced by its value for this task."""
     config.algo.check_risk(config.risk)
@@ -80,7 +87,9 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     shield = config.shield
     if config.algo.needs_shield and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
-    steps = int(config.steps or values["steps"] * (SHIELD_STEPS if isinstance(shield, BarrierConfig) else 1))
+    steps = int(
+        config.steps or values["steps"] * (shield_steps(config.risk) if isinstance(shield, BarrierConfig) else 1)
+    )
     algo = _fill(config.algo, values["algo"])
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)

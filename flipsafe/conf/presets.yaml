@@ -18,6 +18,7 @@ legged:
 
 racecar:
   steps: 10_000_000
+  action_repeat: 4
 
 velocity:
   steps: 10_000_000

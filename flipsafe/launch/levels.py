@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from flipsafe.barrier.config import ShieldConfig
-from flipsafe.conf.defaults import SHIELD_STEPS
+from flipsafe.conf.defaults import shield_steps
 from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
@@ -81,7 +81,9 @@ def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
             out=str(folder / "levels" / f"{index:02d}"),
         )
         if index >= (config.levels or 0):
-            run = replace(run, shield=ShieldConfig(), steps=run.steps and math.ceil(run.steps / SHIELD_STEPS))
+            run = replace(
+                run, shield=ShieldConfig(), steps=run.steps and math.ceil(run.steps / shield_steps(config.risk))
+            )
         runs.append(place(run, task))
     # Only what the config brings from outside can be refused this late, and a try costs seconds.
     from_outside = task.backend != "native" or uses_own_code(config, task) or config.init or own_device

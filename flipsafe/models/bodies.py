@@ -26,7 +26,7 @@ class MlpBody(nn.Module):
         for layer in self.layers:
             # With biases of zero, an input that never varies would leave every unit dead.
             for parameter in layer.parameters():
-                nn.init.normal_(parameter, std=layer.in_features**-0.5)  # type: ignore[operator]
+                nn.init.normal_(parameter, std=layer.in_features**-0.5)  # type: ignore[operator, arg-type]
 
     def forward(self, x: Tensor) -> Tensor:
         for index, layer in enumerate(self.layers):

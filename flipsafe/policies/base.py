@@ -74,7 +74,8 @@ class Decision(NamedTuple):
                    or (N, components) indices for a MultiDiscrete or MultiBinary action
     action_mask    (N, K), the actions that a shield left open
     intervened     where a shield changed the action
-    barrier_ratio  the barrier's b for the action, as a multiple of the threshold
+    barrier_ratio  the barrier's b for the action, as a multiple of the threshold; only while training
+    least_danger   its b for the safest action that it rated; only while training
     """
 
     action: Array  # in the task's action space

@@ -9,10 +9,8 @@ from gymnasium import spaces
 
 from flipsafe.policies.arrays import Array, astype, at_least, clip_, namespace, take
 from flipsafe.policies.base import Context, Decision, Policy
-from flipsafe.policies.networks import Mlp, Network
+from flipsafe.policies.networks import Network
 from flipsafe.risk.budget import overdrawn
-
-__all__ = ["Mlp", "NeuralPolicy", "Normaliser"]
 
 CLIP = 10.0  # standard deviations
 BUDGET_INPUTS = 2

@@ -1,74 +1,17 @@
-"""A policy that acts only among the actions that a barrier allows."""
+"""A policy that acts only as a barrier allows."""
 
 import math
 from dataclasses import dataclass
-from itertools import product
 
-import numpy as np
-from gymnasium import spaces
-
-from flipsafe.errors import FlipsafeError
-from flipsafe.policies.arrays import Array, at_least, namespace, row_min, take
+from flipsafe.policies.arrays import Array, Rows, astype, namespace, row_min, take
+from flipsafe.policies.barriers import Barrier, ContinuousBarrier, of_each_row
 from flipsafe.policies.base import Context, Decision, Policy
-from flipsafe.policies.networks import Network
-from flipsafe.policies.neural import NeuralPolicy, Normaliser, components
-from flipsafe.risk.budget import overdrawn
+from flipsafe.policies.neural import NeuralPolicy
 
-LARGEST_ACTION_SET = 256
 # When nothing is under the threshold, actions this near the safest (as a share of the threshold) tie with it.
-# Else noise would pick the action where damage is certain, and could keep the robot in a hazard.
+# Else noise would pick the action where damage is certain.
 TIE = 0.1
-
-
-def action_grid(space: spaces.Space, grid: int) -> np.ndarray:
-    """Every discrete action, or a grid over a box. Of a grid that is too large, a fixed random part."""
-    if isinstance(space, spaces.Discrete):
-        return np.arange(space.start, space.start + space.n)
-    if not isinstance(space, spaces.Box):
-        counts, starts = components(space)
-        return (starts + _points(counts)).reshape(-1, *(space.shape or ())).astype(space.dtype)
-    if not space.is_bounded():
-        raise FlipsafeError("A barrier picks among a grid of actions, so it needs an action space with bounds.")
-    share = _points([grid] * space.low.size).reshape(-1, *space.shape) / (grid - 1)
-    return (space.low * (1 - share) + space.high * share).astype(space.dtype)
-
-
-def _points(counts: list[int]) -> np.ndarray:
-    if math.prod(counts) <= LARGEST_ACTION_SET:
-        return np.array(list(product(*map(range, counts))))
-    points = np.unique(np.random.default_rng(0).integers(counts, size=(LARGEST_ACTION_SET, len(counts))), axis=0)
-    points[0] = np.floor_divide(counts, 2)
-    return points
-
-
-@dataclass(eq=False)
-class Barrier:
-    """b(s, k, a): how likely damage is to exceed k after action a, under the safest behaviour from then on."""
-
-    normaliser: Normaliser
-    network: Network  # a logit for each budget from 0 to `budget`, and each action of `action_set`
-    action_set: Array
-    budget: int = 0  # in whole units
-    unit: float = 1.0  # the cost that one of them stands for
-
-    def __post_init__(self) -> None:
-        self.amounts = self.unit * np.arange(1.0, self.budget + 1)
-
-    def danger(self, obs: Array, left: Array | None = None) -> Array:
-        """b for each action, (N, K), with `left` of the budget. Without `left`, (N, budget + 1, K)."""
-        xp = namespace(obs)
-        logits = self.network(self.normaliser(obs)).reshape(-1, self.budget + 1, self.action_set.shape[0])
-        if left is not None:
-            logits = _of_each_row(logits, left) if self.budget else logits[:, 0]
-        # ONNX runtimes approximate Sigmoid too coarsely near 0, which is where thresholds lie.
-        return 1 / (1 + xp.exp(-at_least(logits, -80)))
-
-    def left(self, spent: Array) -> Array:
-        """Whole units that can be spent yet. An overdrawn episode has 0, and is still kept from further damage."""
-        if not self.budget:
-            xp = namespace(spent)
-            return xp.zeros(spent.shape[0], dtype=xp.int64, device=spent.device)
-        return (~overdrawn(spent[:, None] + self.amounts, self.budget * self.unit)).sum(1)
+BLENDS = (0.25, 0.5, 1.0)  # shares of the way from a barred action to the recovery actor's
 
 
 @dataclass(eq=False)
@@ -76,32 +19,65 @@ class Shielded(Policy):
     """Takes the policy's favourite among the actions with b <= threshold, or else the safest."""
 
     policy: NeuralPolicy
-    barrier: Barrier
+    barrier: Barrier | ContinuousBarrier
     threshold: float
-    explore: float = 0.0  # while training, the chance of a random action where none is allowed
+    explore: float = 0.0  # the chance of not insisting on the safest action, where none is allowed
+    training: bool = False  # whether decisions carry the extras that only learning reads
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.policy.observation_space, self.policy.action_space
         self.repeat, self.state_size = self.policy.repeat, self.policy.state_size
 
     def decide(self, obs: Array, context: Context) -> Decision:
-        danger = self.barrier.danger(obs, self.barrier.left(context.spent))
-        allowed = permitted(danger, self.threshold)
-        if self.explore and len(ids := (danger.min(1) > self.threshold).nonzero()[0]):
-            ids = ids[context.rng.random(len(ids)) < self.explore]
-            allowed[ids] = np.arange(allowed.shape[1]) == context.rng.integers(allowed.shape[1], size=(len(ids), 1))
-        score, state = self.policy.rank(obs, context, self.barrier.action_set)
+        barrier, left = self.barrier, self.barrier.left(context.spent)
+        if isinstance(barrier, Barrier):
+            return self._choose(barrier, obs, left, context)
+        return self._correct(barrier, obs, left, context)
+
+    def _choose(self, barrier: Barrier, obs: Array, left: Array, context: Context) -> Decision:
+        """The policy is confined to the allowed actions, and learns as such."""
+        danger, fallback = barrier.read(barrier.logits(obs), left)
+        allowed, safest = self._allowed(danger, fallback, context)
+        score, state = self.policy.rank(obs, context, barrier.action_set)
         choice = namespace(obs).where(allowed, score, -math.inf).argmax(1)
-        barrier_ratio = _of_each_row(danger, choice) / self.threshold
-        intervened = choice != score.argmax(1)
-        extras = {"sample": choice, "action_mask": allowed, "intervened": intervened, "barrier_ratio": barrier_ratio}
-        return Decision(take(self.barrier.action_set, choice, 0), extras, state)
+        extras = {"sample": choice, "action_mask": allowed, "intervened": choice != score.argmax(1)}
+        if self.training:
+            extras |= {"barrier_ratio": of_each_row(danger, choice) / self.threshold, "least_danger": safest[:, 0]}
+        return Decision(take(barrier.action_set, choice, 0), extras, state)
 
+    def _correct(self, barrier: ContinuousBarrier, obs: Array, left: Array, context: Context) -> Decision:
+        """A barred action moves towards the recovery actor's. To the policy, that is part of the task's dynamics."""
+        xp, (centre, half, low, high) = namespace(obs), self.policy.box
+        action, extras, state = self.policy.decide(obs, context)
+        action = action.reshape(-1, low.shape[0])
+        inputs, own = barrier.normaliser(obs), astype((action - centre) / xp.where(half > 0, half, 1), xp.float32)
+        danger, fallback = barrier.rate(inputs, [own], left)
+        least, intervened = danger[:, 0], danger[:, 0] < 0
+        if rows := Rows(danger[:, 0] > self.threshold):
+            ids = rows.ids
+            way = barrier.safest(inputs[ids]) - own[ids]
+            options = [own[ids], *(own[ids] + share * way for share in BLENDS)]
+            theirs = barrier.rate(inputs[ids], options[1:], left[ids])
+            rated = (xp.concatenate([x[ids], y], axis=1) for x, y in zip((danger, fallback), theirs, strict=True))
+            allowed, safest = self._allowed(next(rated), next(rated), context)
+            choice = astype(allowed, xp.float32).argmax(1)  # the first, which changes the least
+            moved = centre + half * of_each_row(xp.stack(options, 1), choice)
+            action = rows.put(astype(xp.minimum(xp.maximum(moved, low), high), low.dtype), action)
+            least, intervened = rows.put(safest[:, 0], least), rows.put(choice > 0, intervened)
+        extras = {**extras, "intervened": intervened}
+        if self.training:
+            extras |= {"barrier_ratio": danger[:, 0] / self.threshold, "least_danger": least}
+        return Decision(action.reshape(-1, *self.policy.action_shape), extras, state)
 
-def permitted(danger: Array, threshold: float) -> Array:
-    safest = row_min(danger)
-    return danger <= namespace(danger).where(safest > threshold, safest + TIE * threshold, threshold)
-
-
-def _of_each_row(x: Array, index: Array) -> Array:
-    return x[namespace(x).arange(x.shape[0], device=x.device), index]
+    def _allowed(self, danger: Array, fallback: Array, context: Context) -> tuple[Array, Array]:
+        """Which of (N, K) actions may be taken, and the least b, as (N, 1)."""
+        safest, allowed = row_min(danger), danger <= self.threshold
+        if cornered := Rows(safest[:, 0] > self.threshold):
+            fallback = fallback[cornered.ids]
+            best = fallback <= row_min(fallback) + TIE * self.threshold
+            if self.explore:
+                free = context.rng.random(len(best)) < self.explore
+                best[free] = False
+                best[free, context.rng.integers(best.shape[1], size=free.sum())] = True
+            allowed = cornered.put(best, allowed)
+        return allowed, safest

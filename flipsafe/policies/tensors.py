@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flipsafe.policies.barriers import BaseBarrier
 from flipsafe.policies.base import Context, Policy
 from flipsafe.policies.modules import TorchNetwork, rebuild_network
 from flipsafe.policies.networks import Network
 from flipsafe.policies.neural import Bounds, Normaliser
-from flipsafe.policies.shielded import Barrier
 
 
 def as_tensors(x: Any, device: torch.device | str = "cpu") -> Any:
@@ -27,7 +27,7 @@ def as_tensors(x: Any, device: torch.device | str = "cpu") -> Any:
             return Bounds(*as_tensors(list(x), device))
         case list():
             return [as_tensors(part, device) for part in x]
-        case Policy() | Barrier() | Normaliser():
+        case Policy() | BaseBarrier() | Normaliser():
             twin = copy(x)
             vars(twin).update({name: as_tensors(part, device) for name, part in vars(x).items()})
             return twin

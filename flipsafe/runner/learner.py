@@ -1,4 +1,4 @@
-"""Puts a run's learner together: its algorithm, its set of actions, and a shield around them."""
+"""Puts a run's learner together: its algorithm, its set of actions, a shield around them, and its rollout."""
 
 from dataclasses import replace
 
@@ -6,14 +6,23 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from flipsafe.algos import AlgoConfig, Algorithm, Fixed, Problem, SACLag
+from flipsafe.algos import AlgoConfig, Algorithm, Assured, Fixed, Problem, SACLag
 from flipsafe.barrier.config import BarrierConfig, ShieldConfig
+from flipsafe.barrier.continuous import ContinuousCritic
 from flipsafe.barrier.critic import BarrierCritic
-from flipsafe.barrier.training import KeptShield, Shielding, under_shield
+from flipsafe.barrier.finite import FiniteCritic
+from flipsafe.barrier.restarts import Restarts
+from flipsafe.barrier.training import KeptShield, Shielding
+from flipsafe.envs.base import VecEnv
 from flipsafe.errors import FlipsafeError
+from flipsafe.policies.barriers import action_grid
 from flipsafe.policies.base import Policy
 from flipsafe.policies.neural import NeuralPolicy
-from flipsafe.policies.shielded import Shielded, action_grid
+from flipsafe.policies.shielded import Shielded
+from flipsafe.risk.measures import Risk
+from flipsafe.runner.rollout import Rollout
+
+GRID, MOST_GRID_ACTIONS = 3, 2  # a shield's default grid, and the most continuous actions that one covers well
 
 
 def build_algorithm(
@@ -28,29 +37,57 @@ def build_algorithm(
     bare = init.policy if isinstance(init, Shielded) else init
     if bare is not None and not isinstance(bare, NeuralPolicy):
         raise FlipsafeError("init is a mixture. Name one of its members instead.")
-    learns_barrier = isinstance(shield, BarrierConfig)
-    grid = shield.grid if isinstance(shield, BarrierConfig) else getattr(config, "grid", 0)
+    space = problem.action_space
+    if isinstance(shield, BarrierConfig):
+        grid = _shield_grid(shield, config, space, bare)
+    else:
+        grid = getattr(config, "grid", 0) if isinstance(space, spaces.Box) else 0
     if bare is not None:
         problem = replace(problem, init=bare, action_set=bare.action_set)
-    elif grid or isinstance(problem.action_space, spaces.Discrete):
-        problem = replace(problem, action_set=action_grid(problem.action_space, grid))
+    elif isinstance(space, spaces.Discrete) or grid:
+        problem = replace(problem, action_set=action_grid(space, grid))
     own_rng, barrier_rng = rng.spawn(2)
-    if not learns_barrier and not isinstance(init, Shielded):
-        return config.build(problem, own_rng)
-
-    if isinstance(config, SACLag):
-        raise FlipsafeError("algo=sac_lag cannot train under a shield. Fit one afterwards, with algo=fixed.")
-    if problem.action_set is None and not isinstance(config, Fixed):
-        raise FlipsafeError(
-            "Under a shield a policy learns over a finite set of actions, but the init policy's are continuous. "
-            "Use algo=fixed to fit a shield to it."
-        )
-    algorithm = config.build(under_shield(problem), own_rng)
+    algorithm, wariness = config.build(problem, own_rng), getattr(config, "wariness", 0.0)
     if not isinstance(shield, BarrierConfig):
-        assert isinstance(init, Shielded)
-        return KeptShield(algorithm, init)
-    action_set = action_grid(problem.action_space, grid) if problem.action_set is None else problem.action_set
-    return Shielding(algorithm, BarrierCritic(problem, shield, action_set, barrier_rng))
+        return KeptShield(algorithm, wariness, init) if isinstance(init, Shielded) else algorithm
+
+    critic: BarrierCritic
+    if problem.action_set is None and not grid:
+        critic = ContinuousCritic(problem, shield, barrier_rng)
+    elif isinstance(config, SACLag):
+        raise FlipsafeError(
+            "algo=sac_lag cannot train under a shield of finite actions. Fit one after, with algo=fixed."
+        )
+    elif problem.action_set is None and not isinstance(config, Fixed):
+        raise FlipsafeError(
+            "With shield.grid a policy learns over a finite set of actions, but the init policy draws its own. "
+            "Leave shield.grid out, or use algo=fixed."
+        )
+    else:
+        action_set = action_grid(space, grid) if problem.action_set is None else problem.action_set
+        critic = FiniteCritic(problem, shield, action_set, barrier_rng)
+    return Shielding(algorithm, wariness, critic)
+
+
+def build_rollout(env: VecEnv, risk: Risk, algorithm: Algorithm, rng: np.random.Generator) -> Rollout:
+    """With the restarts and the margin of a barrier that learns, as far as the task can give them."""
+    rollout = Rollout(env, [risk], rng)
+    if isinstance(algorithm, Shielding):
+        config = algorithm.critic.config
+        rollout.restarts = Restarts.of(env, config.restarts, rng.spawn(1)[0])
+        if config.margin:
+            env.track_clearance()
+    return rollout
+
+
+def _shield_grid(shield: BarrierConfig, config: AlgoConfig, space: spaces.Space, init: NeuralPolicy | None) -> int:
+    """0 for a barrier that takes the action as an input."""
+    if not isinstance(space, spaces.Box) or isinstance(config, Assured):
+        return shield.grid or GRID
+    if shield.grid is not None:
+        return shield.grid
+    keeps_gaussian = isinstance(config, SACLag) or (init is not None and not isinstance(config, Fixed))
+    return 0 if keeps_gaussian or spaces.flatdim(space) > MOST_GRID_ACTIONS else GRID
 
 
 def _check_device(device: str) -> None:

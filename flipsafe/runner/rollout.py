@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from flipsafe.algos.common.batch import Batch, Metrics
-from flipsafe.envs.base import Step, VecEnv
+from flipsafe.barrier.restarts import Restarts
+from flipsafe.envs.base import Simulation, Step, VecEnv
 from flipsafe.envs.catalog import require_costs
 from flipsafe.policies.base import Context, Decision, Policy
 from flipsafe.risk.ledger import Ledger
@@ -20,7 +21,11 @@ Watcher = Callable[[Decision, Step], None]
 class Rollout(Stateful):
     """Plays on from one call of `collect` to the next."""
 
-    saved = ("obs", "context", "ledger", "cut_at")
+    restarts: Restarts | None = None
+
+    @property
+    def saved(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("obs", "context", "ledger", "cut_at", *(["restarts"] if self.restarts else []))
 
     def __init__(self, env: VecEnv, measures: Sequence[Risk], rng: np.random.Generator, sample: bool = True) -> None:
         self.env = env
@@ -42,7 +47,7 @@ class Rollout(Stateful):
         super().load_state_dict(arrays)
 
     def collect(self, policy: Policy, decisions: int, watch: Watcher | None = None) -> Batch:
-        env, context = self.env, self.context
+        env, context, restarts = self.env, self.context, self.restarts
         if context.state.shape != (env.num_envs, policy.state_size):
             context.state = np.zeros((env.num_envs, policy.state_size), np.float32)
         # What each decision starts from, and what the last one led to.
@@ -54,12 +59,15 @@ class Rollout(Stateful):
         cost, *named = np.empty((1 + len(self.cost_names), decisions, policy.repeat, env.num_envs))
         terminated, truncated, ended = np.empty((3, *shape), bool)
         made: list[Decision] = []
+        clearance: list[np.ndarray] = []
         info: dict[str, list[np.ndarray]] = {}
         final_obs, final_state = [obs[0, :0]], [state[0, :0]]
         cutting = self.cut_at.min() < NEVER
 
         for t in range(decisions):
             decision = policy.decide(obs[t], context)
+            if restarts:
+                restarts.before_step(decision)
             step = env.step_into(obs[t + 1], decision.action, policy.repeat)
             made.append(decision)
             reward[t], cost[t], steps[t] = step.reward, step.cost.T, step.steps
@@ -68,6 +76,8 @@ class Rollout(Stateful):
                 part[t] = step.costs[name].T if name in step.costs else 0  # a rare cost may not have shown yet
             for name, values in step.info.items():
                 info.setdefault(name, []).append(values)
+            if step.clearance is not None:
+                clearance.append(step.clearance)
             context.held = decision.action
             context.age += step.steps
             context.spent += cost[t].sum(0)
@@ -76,8 +86,13 @@ class Rollout(Stateful):
 
             over = np.logical_or(step.terminated, step.truncated, out=ended[t])
             if cutting and (cut := (context.age >= self.cut_at) & ~over).any():
-                obs[t + 1] = env.reset(cut)
+                if isinstance(env, Simulation):
+                    env.start_anew(cut.nonzero()[0], obs[t + 1])  # which observes only these
+                else:
+                    obs[t + 1] = env.reset(cut)
                 over |= cut
+            if restarts:
+                restarts.after_step(decision, step, over, obs[t + 1])
             if len(ids := over.nonzero()[0]):
                 final_obs.append(step.final_obs[ids])
                 final_state.append(context.state[ids])
@@ -90,7 +105,8 @@ class Rollout(Stateful):
 
         costs = dict(zip(self.cost_names, named, strict=True))
         entries = self.ledger.enter(reward, cost, steps, age[:-1], spent[:-1], ended, costs)
-        whole = (terminated | truncated).T[ended.T]
+        episode_env, true_starts = ended.T.nonzero()[0], restarts.true_starts if restarts else env.num_envs
+        whole = (terminated | truncated).T[ended.T] & (episode_env < true_starts)
         return Batch(
             obs=obs,
             age=age,
@@ -104,9 +120,11 @@ class Rollout(Stateful):
             ended=ended,
             columns=entries.by_decision,
             episodes={name: totals[whole] for name, totals in entries.by_episode.items()},
-            episode_env=ended.T.nonzero()[0][whole],
+            episode_env=episode_env[whole],
             extras={name: np.stack([decision.extras[name] for decision in made]) for name in made[0].extras},
             info=_finite_means(info),
+            clearance=np.stack(clearance) if clearance else None,
+            true_starts=true_starts,
         )
 
 

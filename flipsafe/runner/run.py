@@ -15,8 +15,12 @@ from flipsafe.envs import catalog
 from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
+from flipsafe.policies.shielded import Shielded
+from flipsafe.risk.stopping import episodes_to_rank
+from flipsafe.runner import selection
 from flipsafe.runner.assessment import calibrated
 from flipsafe.runner.callbacks import Callback, build_callbacks, started
+from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.trainer import Row, Trainer
 from flipsafe.state import Arrays
@@ -166,10 +170,13 @@ def _make_trainer(config: TrainConfig, task: Task, stack: ExitStack) -> Trainer:
     env = stack.enter_context(closing(catalog.make_env(task, config.env.num_envs or 1, env_seed, threads)))
     # Imported late, so that bad input and finished runs do not wait for torch.
     from flipsafe.algos.common.precision import small_products
+    from flipsafe.runner.learner import build_rollout
 
     stack.enter_context(small_products())
     algorithm = _build(config, env, threads, np.random.default_rng(learner_seed))
-    trainer = Trainer(config, task, env, algorithm, np.random.default_rng(rollout_seed))
+    trainer = Trainer(
+        config, task, algorithm, build_rollout(env, config.risk, algorithm, np.random.default_rng(rollout_seed))
+    )
     if state:
         try:
             trainer.resume(state)
@@ -198,9 +205,32 @@ def _finish(trainer: Trainer) -> None:
     # Assured Q-learning stands for the almost-sure constraint, so it never spends a limit's slack.
     threads, loosen = thread_count(config), not isinstance(config.algo, Assured)
     final.policy = calibrated(final.policy, config.risk, trainer.task, threads, config.episodes, config.seed, loosen)
+    note = _keep_the_best(trainer, final) if trainer.steps >= trainer.total else ""
     final.save(trainer.folder / POLICY)
     stopped = "; ".join(filter(None, trainer.stops)) if trainer.steps < trainer.total else None
-    mark_finished(trainer.folder, min(trainer.steps, trainer.total), trainer.algorithm.warning(), stopped)
+    warning = " ".join(filter(None, [trainer.algorithm.warning(), note]))
+    mark_finished(trainer.folder, min(trainer.steps, trainer.total), warning, stopped)
+
+
+def _keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
+    """Put an earlier checkpoint's policy in `final`, and say so, if it is the better. A shield is calibrated instead."""
+    config, risk = trainer.config, trainer.config.risk
+    if not config.algo.keep_best or isinstance(final.policy, Shielded):
+        return ""
+    files = {
+        int(path.stem.removeprefix("step-")): path
+        for path in (trainer.folder / CHECKPOINTS).glob(f"step-{'[0-9]' * 12}.safetensors")
+    }
+    if not (steps := selection.rivals(read_metrics(trainer.folder), list(files), risk)):
+        return ""
+    policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}
+    evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
+    episodes = evaluator.affordable(final.policy, episodes_to_rank(risk), stream(config.seed, Stream.TRIAL))
+    kept = selection.better(steps, risk, lambda k: evaluator.play(policies[k], episodes, seed))
+    if kept is None:
+        return ""
+    final.policy = policies[kept]
+    return f"The policy of step {kept:,} did better than the last one, and is the run's. The last is in {CHECKPOINTS}/."
 
 
 def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Generator) -> Algorithm:

@@ -12,7 +12,6 @@ import numpy as np
 from flipsafe.algos.common.batch import Algorithm, Batch
 from flipsafe.conf.defaults import thread_count
 from flipsafe.conf.schema import TrainConfig
-from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError, Interrupted
 from flipsafe.runner import statistics
@@ -24,7 +23,7 @@ from flipsafe.runner.signals import deferred_stop
 from flipsafe.state import Arrays, Stateful, nest, unnest
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
 from flipsafe.storage.metrics import MetricsLog
-from flipsafe.storage.run_files import CHECKPOINTS, STATE, save_state, saved_state  # noqa: F401
+from flipsafe.storage.run_files import CHECKPOINTS, save_state
 from flipsafe.storage.settings import plain, settings_of
 
 SAVE_SECONDS = 20.0
@@ -35,14 +34,11 @@ Row = dict[str, float]
 class Trainer(Stateful):
     saved = ("algorithm", "steps", "damage")
 
-    def __init__(
-        self, config: TrainConfig, task: Task, env: VecEnv, algorithm: Algorithm, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, config: TrainConfig, task: Task, algorithm: Algorithm, rollout: Rollout) -> None:
         assert config.out and config.steps and config.rollout and config.env.action_repeat
-        self.config, self.task, self.env, self.algorithm = config, task, env, algorithm
+        self.config, self.task, self.algorithm, self.rollout, self.env = config, task, algorithm, rollout, rollout.env
         self.folder, self.total = Path(config.out), int(config.steps)
-        self.decisions, self.stride = config.rollout, env.num_envs * config.env.action_repeat
-        self.rollout = Rollout(env, [config.risk], rng)
+        self.decisions, self.stride = config.rollout, self.env.num_envs * config.env.action_repeat
         if config.env.backend != "official":
             # Its resets take a second each, and run side by side only if they fall on one step.
             self.rollout.stagger()

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from flipsafe.errors import FlipsafeError
 from flipsafe.models.config import MLP
 from flipsafe.policies.arrays import where_rows
+from flipsafe.policies.barriers import ContinuousBarrier
 from flipsafe.policies.base import Policy
 from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.policies.onnx_models import PRODUCER
@@ -54,6 +55,7 @@ class ActModule(nn.Module):
         self.actors = [leaf.policy if isinstance(leaf, Shielded) else leaf for leaf in leaves]
         barriers = [leaf.barrier for leaf in leaves if isinstance(leaf, Shielded)]
         self.networks: list[Any] = [part.network for part in self.actors + barriers]
+        self.networks += [barrier.recovery for barrier in barriers if isinstance(barrier, ContinuousBarrier)]
         self.layers = nn.ModuleList(network.module for network in self.networks)  # where the exporter finds weights
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:

@@ -10,16 +10,18 @@ from gymnasium import spaces
 
 from flipsafe.errors import FlipsafeError
 from flipsafe.models.config import InputSpec
+from flipsafe.policies.barriers import Barrier, ContinuousBarrier
 from flipsafe.policies.base import Policy
 from flipsafe.policies.foreign import FunctionPolicy, name_of
 from flipsafe.policies.mixture import COINS, Mixture
 from flipsafe.policies.networks import Design, Network, restore
 from flipsafe.policies.neural import NeuralPolicy, Normaliser
 from flipsafe.policies.onnx_models import ExportedPolicy, OnnxModel, PlainOnnxPolicy, onnx_policy
-from flipsafe.policies.shielded import Barrier, Shielded
+from flipsafe.policies.shielded import Shielded
 from flipsafe.state import Arrays, nest, unnest
 from flipsafe.storage.user_code import describe_model, find_functions, find_model
 
+MOST_UNITS = 1000
 MOST_MEMBERS = 256
 MOST_LAYERS = 256
 LONGEST_REPEAT = 100
@@ -30,13 +32,18 @@ def pack(policy: Policy) -> tuple[dict[str, Any], Arrays]:
         case NeuralPolicy():
             network, arrays = _pack_network(policy.normaliser, policy.network)
             arrays |= {key: x for key in ("log_std", "action_set") if (x := getattr(policy, key)) is not None}
-            own = {"repeat": policy.repeat, "budget": policy.budget, "squash": policy.squash}
+            own: dict[str, Any] = {"repeat": policy.repeat, "budget": policy.budget, "squash": policy.squash}
             return {"kind": "neural", **own, "network": network}, arrays
         case Shielded(barrier=barrier):
             inner, arrays = pack(policy.policy)
             network, weights = _pack_network(barrier.normaliser, barrier.network)
             own = {"threshold": policy.threshold, "budget": barrier.budget, "unit": barrier.unit}
-            arrays = nest("policy", arrays) | nest("barrier", weights | {"action_set": barrier.action_set})
+            if isinstance(barrier, Barrier):
+                weights["action_set"] = barrier.action_set
+            else:
+                own["recovery"], recovery = _pack_network(barrier.normaliser, barrier.recovery)
+                weights |= nest("recovery", recovery)
+            arrays = nest("policy", arrays) | nest("barrier", weights)
             return {"kind": "shielded", **own, "network": network, "policy": inner}, arrays
         case Mixture():
             members, arrays = [], {}
@@ -84,12 +91,10 @@ class _Unpacker:
                 _expect(policy.network.outputs == _outputs(policy), "the number of outputs")
                 return policy
             case {"kind": "shielded", "threshold": threshold, "budget": int(budget), "unit": unit}:
-                inner, own = self.policy(description["policy"], unnest("policy", arrays)), unnest("barrier", arrays)
-                normaliser, network = self._network(description["network"], own)
-                _expect(network.outputs == (budget + 1) * len(own["action_set"]), "the number of outputs")
-                _expect(0 < threshold < math.inf and 0 < unit < math.inf, "the shield")
+                _expect(0 < threshold < math.inf and 0 < unit < math.inf and 0 <= budget <= MOST_UNITS, "the shield")
+                inner = self.policy(description["policy"], unnest("policy", arrays))
                 if isinstance(inner, NeuralPolicy):
-                    return Shielded(inner, Barrier(normaliser, network, self._action_set(own), budget, unit), threshold)
+                    return Shielded(inner, self._barrier(description, unnest("barrier", arrays), inner), threshold)
             case {"kind": "mixture", "coin": coin, "weights": weights, "members": inners} if coin in COINS:
                 _expect(len(weights) == len(inners) <= MOST_MEMBERS, "the number of members")
                 _expect(min(weights) > 0 and abs(sum(weights) - 1) < 1e-9, "the mixture's weights")
@@ -106,11 +111,30 @@ class _Unpacker:
                 return FunctionPolicy(given, name, self.observations, self.actions, repeat, sequential)
         raise ValueError("the description of the policy is not valid")
 
-    def _network(self, description: dict[str, Any], arrays: Arrays) -> tuple[Normaliser, Network]:
+    def _barrier(
+        self, description: dict[str, Any], arrays: Arrays, policy: NeuralPolicy
+    ) -> Barrier | ContinuousBarrier:
+        units = description["budget"], description["unit"]
+        barrier: Barrier | ContinuousBarrier
+        if "recovery" in description:
+            recovery = self._network(description["recovery"], unnest("recovery", arrays))[1]
+            _expect(policy.gaussian and recovery.outputs == len(policy.box.low), "the recovery actor")
+            barrier = ContinuousBarrier(
+                *self._network(description["network"], arrays, recovery.outputs), recovery, *units
+            )
+        else:
+            barrier = Barrier(*self._network(description["network"], arrays), self._action_set(arrays), *units)
+            _expect(barrier.network.outputs == barrier.heads * len(barrier.action_set), "the number of outputs")
+        _expect(barrier.heads - barrier.budget in (1, 2), "the number of outputs")
+        return barrier
+
+    def _network(self, description: dict[str, Any], arrays: Arrays, more_inputs: int = 2) -> tuple[Normaliser, Network]:
         own = unnest("normaliser", arrays)
         normaliser = Normaliser(own["columns"], int(own["sharp"]), own["mean"], own["scale"])
         inputs, hidden = InputSpec(description["inputs"], tuple(description["shape"])), description["hidden"]
-        _expect(inputs.size <= len(normaliser.columns) + 2 and len(hidden) <= MOST_LAYERS, "the network's size")
+        _expect(
+            inputs.size <= len(normaliser.columns) + more_inputs and len(hidden) <= MOST_LAYERS, "the network's size"
+        )
         design = Design(find_model(description["model"], self.models), inputs, hidden, description["outputs"])
         try:
             return normaliser, restore(design, unnest("network", arrays))

@@ -11,12 +11,13 @@ from training import learn
 
 from flipsafe.algos import Assured, tabular
 from flipsafe.barrier.config import BarrierConfig
-from flipsafe.barrier.critic import barrier_targets
+from flipsafe.barrier.targets import barrier_targets
 from flipsafe.envs import catalog
 from flipsafe.envs.examples import pendulum
+from flipsafe.policies.barriers import Barrier, action_grid
 from flipsafe.policies.base import Context
-from flipsafe.policies.neural import Mlp
-from flipsafe.policies.shielded import Barrier, Shielded, action_grid
+from flipsafe.policies.networks import Mlp
+from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.measures import Chance
 from flipsafe.runner.evaluator import Evaluator
 

@@ -4,12 +4,12 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from flipsafe.report.metrics import read_metrics
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import flipsafe
 from flipsafe.jobs.train import fit, prepare
-from flipsafe.report.metrics import read_metrics
 
 CUDA = torch.device("cuda")
 

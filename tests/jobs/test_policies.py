@@ -11,10 +11,10 @@ from scipy.special import softmax
 
 from flipsafe import FlipsafeError
 from flipsafe.models.config import ACTIVATIONS, CNN, GRU, MLP, InputSpec
+from flipsafe.policies.barriers import action_grid
 from flipsafe.policies.base import Context
 from flipsafe.policies.mixture import Mixture
 from flipsafe.policies.networks import Mlp, snapshot
-from flipsafe.policies.shielded import action_grid
 
 
 def decision(policy, count, sample=True):

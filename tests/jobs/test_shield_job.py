@@ -4,17 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from policies import constant_policy
-from toy_tasks import Gamble
+from flipsafe.report.metrics import read_metrics
 
 import flipsafe
 from flipsafe import CPO, PCPO, BarrierConfig, Chance, EnvConfig, Fixed, PPOLag, TrainConfig
-from flipsafe.barrier.calibration import calibrate
 from flipsafe.envs import catalog
 from flipsafe.jobs.train import fit, prepare
-from flipsafe.policies.neural import Mlp
-from flipsafe.policies.shielded import Barrier, Shielded
-from flipsafe.report.metrics import read_metrics
 from flipsafe.runner.evaluator import Evaluator
 
 PENDULUM = EnvConfig("SafePendulum-v0")
@@ -45,13 +40,3 @@ def test_a_shield_fitted_to_a_saved_policy_leaves_it_as_it_was(tmp_path):
     shielded = trained(replace(SHIELDED, algo=Fixed(), init=str(tmp_path / "reckless")), tmp_path / "shielded")
     assert falls(reckless) > 0.9 and falls(shielded) <= 0.05
     assert all(map(np.array_equal, reckless.network.weights, shielded.policy.network.weights))
-
-
-@pytest.mark.parametrize(("limit", "expected"), [(0.05, -1), (0.4, 0), (0.9, 1)])
-def test_calibration_takes_the_laxest_threshold_within_the_limit(limit, expected):
-    # The three actions have risks of 0, 0.25 and 0.5, and the barrier rates them 0.001, 0.03 and 0.06.
-    policy, danger = constant_policy(1), np.float32([0.001, 0.03, 0.06])
-    barrier = Barrier(policy.normaliser, Mlp([np.zeros((1, 3), "f")], [np.log(danger)]), np.float32([[-1], [0], [1]]))
-    config = TrainConfig(risk=Chance(limit), episodes=400)
-    arena = Evaluator(catalog.resolve("toy", factory=lambda: Gamble(length=1, rate=0.5)), [config.risk])
-    assert calibrate(Shielded(policy, barrier, 0.04), arena, config).act([0.0]) == expected

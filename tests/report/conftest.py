@@ -8,7 +8,8 @@ import pytest
 from gymnasium.spaces import Discrete
 
 from flipsafe.envs import catalog
-from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
+from flipsafe.policies.networks import Mlp
+from flipsafe.policies.neural import NeuralPolicy, Normaliser
 from flipsafe.risk.measures import Chance
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
 

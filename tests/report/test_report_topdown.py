@@ -11,8 +11,9 @@ from matplotlib.colors import to_rgb
 
 from flipsafe import EvaluateConfig, FlipsafeError, evaluate
 from flipsafe.envs import catalog
+from flipsafe.policies.barriers import Barrier, action_grid
 from flipsafe.policies.mixture import Mixture
-from flipsafe.policies.shielded import Barrier, Shielded, action_grid
+from flipsafe.policies.shielded import Shielded
 from flipsafe.report import topdown
 from flipsafe.report.danger import danger_map
 from flipsafe.report.publish import publish

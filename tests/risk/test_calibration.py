@@ -13,9 +13,10 @@ import flipsafe
 from flipsafe import Chance, Cost, EvaluateConfig, FlipConfig, FlipsafeError
 from flipsafe.barrier.calibration import EVENTS, extrapolate_threshold, with_threshold
 from flipsafe.envs import catalog
+from flipsafe.policies.barriers import Barrier
 from flipsafe.policies.mixture import Mixture
-from flipsafe.policies.neural import Mlp
-from flipsafe.policies.shielded import Barrier, Shielded
+from flipsafe.policies.networks import Mlp
+from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.measures import NoRisk
 from flipsafe.risk.stopping import SPOTLESS, Budget, episodes_to_extrapolate, until_events
 from flipsafe.runner.assessment import calibrated

@@ -121,7 +121,7 @@ class FiniteSimulation(Simulation):
 
 @dataclass
 class Regulator:
-    """x' = A x + B u + noise, from x ~ N(0, I). A step earns -|x|^2 and costs |u|^2, so Riccati's equation solves it."""
+    """x' = A x + B u + noise, from x ~ N(0, I). A step earns -|x|^2 and costs |u|^2, as in Riccati's equation."""
 
     horizon: int
     a: np.ndarray

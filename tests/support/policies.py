@@ -4,7 +4,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from flipsafe.policies.neural import Mlp, NeuralPolicy, Normaliser
+from flipsafe.policies.networks import Mlp
+from flipsafe.policies.neural import NeuralPolicy, Normaliser
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Extent
 

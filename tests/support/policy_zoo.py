@@ -9,10 +9,11 @@ from torch import nn
 
 from flipsafe.models.config import CNN, GRU, MLP, InputSpec, ModelConfig
 from flipsafe.models.head import HeadedNetwork
+from flipsafe.policies.barriers import Barrier, action_grid
 from flipsafe.policies.mixture import Mixture
 from flipsafe.policies.networks import snapshot
 from flipsafe.policies.neural import NeuralPolicy, Normaliser, components
-from flipsafe.policies.shielded import Barrier, Shielded, action_grid
+from flipsafe.policies.shielded import Shielded
 
 OBSERVATIONS = spaces.Box(-np.inf, np.inf, (2, 3))
 BOX = spaces.Box(np.float32([-1, 2]), np.float32([1, 8]))

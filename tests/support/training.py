@@ -11,8 +11,7 @@ from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.models.config import MLP
 from flipsafe.risk.measures import Cost
-from flipsafe.runner.learner import build_algorithm
-from flipsafe.runner.rollout import Rollout
+from flipsafe.runner.learner import build_algorithm, build_rollout
 
 
 def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None):
@@ -25,7 +24,7 @@ def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None
         env.observation_space, env.action_space, risk, 1, env.horizon, env.safety_inputs, model=model or MLP()
     )
     algorithm = build_algorithm(problem, config, np.random.default_rng(seed), shield)
-    rollout = Rollout(env, [risk], np.random.default_rng(seed + 1))
+    rollout = build_rollout(env, risk, algorithm, np.random.default_rng(seed + 1))
     rollout.stagger()
     for update in range(updates):
         algorithm.update(rollout.collect(algorithm.policy(), decisions), update / updates)
@@ -38,10 +37,10 @@ def solve(task, algo, steps, seed=0, watch=lambda algorithm, metrics: None):
     env_seed, learner_seed, rollout_seed = np.random.SeedSequence(seed).spawn(3)
     env = task.simulation(config.env.num_envs, env_seed)
     problem = Problem(env.observation_space, env.action_space, config.risk, 1, env.horizon)
-    rollout = Rollout(env, [config.risk], np.random.default_rng(rollout_seed))
-    rollout.stagger()
     with small_products():
         algorithm = build_algorithm(problem, config.algo, np.random.default_rng(learner_seed), config.shield)
+        rollout = build_rollout(env, config.risk, algorithm, np.random.default_rng(rollout_seed))
+        rollout.stagger()
         for done in range(0, config.steps, config.rollout * env.num_envs):
             watch(algorithm, algorithm.update(rollout.collect(algorithm.policy(), config.rollout), done / steps))
     return algorithm

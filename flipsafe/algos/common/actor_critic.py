@@ -97,13 +97,9 @@ class ActorCritic(Stateful):
         metrics["critic/loss"] = float((1 - explained).mean())
         for constraint in self.constraints:
             metrics |= constraint.metrics()
-        units = [
-            c.scale * c.exposure_rate if batch.cost_signal is None else float(batch.cost_signal.mean())
-            for c in self.constraints
-        ]
         return Advantages(
             self._samples(batch, inputs[:, : self.policy.inputs.size], advantages - advantages.mean(0)),
-            np.array(units),
+            np.array([c.scale * c.exposure_rate for c in self.constraints]),
             partial(self.critic.fit, inputs, targets, self.lr_scale(progress)),
             metrics,
         )
@@ -142,8 +138,6 @@ class ActorCritic(Stateful):
 
     def _signal(self, batch: Batch, constraint: Constraint) -> np.ndarray:
         """What the advantages of one risk are estimated from."""
-        if batch.cost_signal is not None:
-            return batch.cost_signal
         risk = constraint.risk
         charges = batch.columns[risk.column]
         if risk.exposure_column:

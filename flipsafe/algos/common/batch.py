@@ -1,6 +1,5 @@
 """What a rollout hands to an algorithm, what it is told of its task, and what an algorithm is."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
@@ -35,8 +34,9 @@ class Batch:
     episode_env: np.ndarray  # the environment of each whole episode
     extras: Arrays  # (T, N, ...): those of each `Decision`
     info: Metrics  # the means of the numbers in a user's `info`
-    # (T, N), in any units. If set, it stands in for each constraint's charges, which are too rare to learn from.
-    cost_signal: np.ndarray | None = None
+    clearance: np.ndarray | None = None  # (T, N), the least distance to damage, if it was asked for
+    true_starts: int | None = None  # if set, only this many environments, the first, begin as the task's episodes do
+    tolerance: float = 0.0  # the share of its highest risk that a learner may keep, since a shield will remove it
 
     @property
     def steps(self) -> int:
@@ -63,9 +63,6 @@ class Problem:
     threads: int = 1
     model: ModelConfig = field(default_factory=MLP)
     init: NeuralPolicy | None = None  # a saved policy to start from
-    # Where something else keeps the limit, the learner only leans towards safety: far, but weakly.
-    aim_share: float = 1.0  # of its usual aim
-    max_multiplier: float = math.inf  # the most weight that risk gets against reward
 
 
 class Algorithm(Stateful, ABC):

@@ -33,6 +33,7 @@ class AlgoConfig(Component):
     """Any algorithm at all: `build` gives the learner."""
 
     needs_shield: ClassVar[bool] = False
+    keep_best: bool = field(default=True, kw_only=True)  # whether a better checkpoint may replace the last policy
 
     def build(self, problem: Problem, rng: np.random.Generator) -> Algorithm:
         raise NotImplementedError
@@ -57,10 +58,12 @@ class NetworkConfig(AlgoConfig):
     critic_lr: float = 2e-3
     critic_passes: int = 2
     minibatch: int = 1024
+    wariness: float = 0.05  # under a shield, the price of an action at the threshold, in typical rewards
 
     def check(self) -> None:
         check_hidden("algo.hidden", self.hidden)
         self.require("discount trace", 0, 1)
+        self.require("wariness", 0)
         self.require("critic_lr critic_passes minibatch", 0, above=True)
 
 

@@ -11,7 +11,7 @@ from flipsafe.state import Stateful
 NOISE = 0.12  # the relative error at which the estimate stops averaging over batches
 LONGEST_STEP = 0.01  # of the integral, as a share of training
 # A limit is out of reach if, at full weight, the risk falls by less than STALL of itself in PATIENCE of the training.
-STALL, PATIENCE = 0.05, 0.1
+STALL, PATIENCE = 0.05, 0.15
 LANDING = 0.2  # the last share of training, whose batches decide where the risk ends
 ERRORS = 2.5  # standard errors of that estimate, which the margin should cover
 
@@ -31,12 +31,13 @@ class RiskEstimate(Stateful):
 
     def update(self, batch: Batch) -> None:
         self._follow_length(batch)
-        charges = batch.columns[self.risk.column].sum(0)
+        steps = batch.columns["length"][:, : batch.true_starts]
+        charges = batch.columns[self.risk.column][:, : batch.true_starts].sum(0)
         if self.risk.exposure_column:
-            exposure = max(float(batch.columns[self.risk.exposure_column].sum()), 1.0)
+            exposure = max(float(batch.columns[self.risk.exposure_column][:, : batch.true_starts].sum()), 1.0)
         else:
-            exposure = batch.steps / self.length
-        self.exposure_rate = exposure / batch.ended.size
+            exposure = int(steps.sum()) / self.length
+        self.exposure_rate = exposure / steps.size
         self.latest = float(charges.sum() / exposure)
 
         self.batches += 1
@@ -72,12 +73,12 @@ class Constraint(RiskEstimate):
     still follow the reward, and a robot does not learn to stand still.
     """
 
-    saved = (*RiskEstimate.saved, "progress", "floor", "pressed_since", "pressed_from")
+    saved = (*RiskEstimate.saved, "progress", "peak", "floor", "pressed_since", "pressed_from")
 
     def __init__(self, risk: Risk, problem: Problem, margin: float) -> None:
         super().__init__(risk, problem.horizon)
-        self.margin, self.target = margin, risk.limit * problem.aim_share
-        self.progress = 0.0
+        self.margin = margin
+        self.progress = self.peak = self.tolerance = 0.0
         self.elapsed = 0.0  # the share of training since the batch before
         self.floor = 0.0  # the lowest risk that was reached, once the limit looks out of reach
         self.pressed_since = self.pressed_from = 0.0  # the progress and the risk when full weight last helped
@@ -86,26 +87,29 @@ class Constraint(RiskEstimate):
         self.update(batch)
         # Progress falls back when a finished run is given more steps.
         self.elapsed, self.progress = min(max(progress - self.progress, 0), LONGEST_STEP), progress
-        self.floor = min(self.floor, self.slow)
+        self.floor, self.peak = min(self.floor, self.slow), max(self.peak, self.slow)
+        self.tolerance = batch.tolerance
 
     @property
     def noise(self) -> float:
         """The standard error of one batch's estimate, as a share of the limit."""
-        return math.sqrt(self.variance) / self.target if self.target else math.inf
+        return math.sqrt(self.variance) / self.risk.limit if self.risk.limit else math.inf
 
     @property
     def aim(self) -> float:
         """Where damage is so rare that the end of training cannot measure it to within the margin, that widens."""
         error = min(self.noise, 1e6) * math.sqrt(self.elapsed / LANDING)
         margin = max(self.margin, min(ERRORS * error, 3 * self.margin, 0.5))
-        return max(self.target * (1 - margin), self.floor * (1 + STALL))
+        return max(self.risk.limit * (1 - margin), self.floor * (1 + STALL), self.peak * self.tolerance)
 
     def gives_up(self, pressed: bool) -> bool:
         """Told whether the risk has all the weight that it can get. True once, if that has long been of no use.
 
         The aim then moves to just above the present risk, so that return is not spent for nothing.
         """
-        if not pressed or self.floor or self.slow <= self.risk.limit or self.slow < self.pressed_from * (1 - STALL):
+        self.pressed_from = max(self.pressed_from, self.slow)
+        helps = self.slow < self.pressed_from * (1 - STALL) or min(self.value, self.slow) <= self.risk.limit
+        if helps or self.floor or not pressed:
             self.pressed_since, self.pressed_from = self.progress, self.slow
         elif self.progress - self.pressed_since > PATIENCE:
             self.floor = self.slow

@@ -19,7 +19,7 @@ class Lagrangian(Stateful):
     saved = ("rules", "variance")
 
     def __init__(self, problem: Problem, constraints: Sequence[Constraint], rule: Callable[[], Multiplier]) -> None:
-        self.constraints, self.most = constraints, min(problem.max_multiplier, LARGEST_MULTIPLIER)
+        self.constraints = constraints
         self.rules = [rule() for _ in constraints]
         self.multipliers = [0.0 for _ in constraints]
         self.variance = torch.zeros(1 + len(constraints), device=problem.device)
@@ -31,7 +31,7 @@ class Lagrangian(Stateful):
     def update(self, advantages: Tensor, settled: bool = False) -> tuple[Tensor, Tensor]:
         """Takes (B, 1 + m) centred advantages. Gives them standardised, and the (m,) multipliers."""
         self.multipliers = [
-            min(max(rule.update(constraint, self.most), 0.0), self.most)
+            min(max(rule.update(constraint, LARGEST_MULTIPLIER), 0.0), LARGEST_MULTIPLIER)
             for rule, constraint in zip(self.rules, self.constraints, strict=True)
         ]
         for rule, constraint, multiplier in zip(self.rules, self.constraints, self.multipliers, strict=True):
@@ -51,7 +51,7 @@ class Lagrangian(Stateful):
 
     def warning(self) -> str:
         capped = [
-            f"The multiplier of {c.risk.label} ended at its cap of {self.most:g}: the limit may be out of reach."
+            f"The multiplier of {c.risk.label} ended at its cap of {multiplier:g}: the limit may be out of reach."
             if multiplier >= LARGEST_MULTIPLIER and c.slow > c.risk.limit
             else ""
             for c, multiplier in zip(self.constraints, self.multipliers, strict=True)

@@ -90,9 +90,6 @@ class QLearner(Algorithm):
         """Where the next state's allowed actions are unknown, as after a time-out, the step's own state stands in."""
         following = np.where(batch.ended, best, np.vstack([best[1:], best[-1:]])) * ~batch.terminated
         discount, trace = (value**self.problem.repeat for value in (self.config.discount, self.config.trace))
-        # In the theory B is 0 or minus infinity. In between it must count a little, or the policy hugs the edge.
-        assert batch.cost_signal is not None
-        penalty = self.config.wariness * self.spread * batch.cost_signal
-        reward = (batch.columns["return"] - penalty).astype(np.float32)
+        reward = batch.columns["return"].astype(np.float32)
         part = slice(max(len(best) - 1, 1))
         return best[part] + gae(reward[part], best[part], following[part], batch.ended[part], discount, trace)

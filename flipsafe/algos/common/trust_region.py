@@ -95,21 +95,12 @@ class TrustRegionLearner(Algorithm):
 
     def _gaps(self, units: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """Each constraint's gap per decision, the surrogate's unit. One step can close `reach` of it."""
-        gaps = np.array(
-            [
-                unit * controller.update(constraint, 2 * most / unit) if unit else 0.0
-                for controller, constraint, unit, most in zip(
-                    self.controllers, self.constraints, units, reach, strict=False
-                )
-            ]
-        )
-        if math.isinf(self.problem.max_multiplier):
-            for controller, constraint, gap, most in zip(self.controllers, self.constraints, gaps, reach, strict=True):
-                if constraint.gives_up(gap >= most):
-                    controller.unwind()
-            return gaps
-        # A step that spends this share of its reach on the risk weighs it that much against an unrelated reward.
-        return np.minimum(gaps, reach * math.sin(math.atan(self.problem.max_multiplier)))
+        gaps = np.zeros(len(reach))
+        for i, (controller, constraint) in enumerate(zip(self.controllers, self.constraints, strict=True)):
+            gaps[i] = units[i] and units[i] * controller.update(constraint, 2 * reach[i] / units[i])
+            if constraint.gives_up(gaps[i] >= reach[i]):
+                controller.unwind()
+        return gaps
 
     @torch.no_grad()
     def _changes(self, part_and_old: tuple[Samples, Tensor]) -> Tensor:

@@ -1,8 +1,10 @@
-# The algorithm as published, without the departures that docs/algorithms.md lists.
+# The published update rule. docs/algorithms.md says what it still shares with the default.
 defaults:
   - ppo_lag
   - _self_
 
+grid: 0
+keep_best: false
 margin: 0.0
 decay: false
 gain: 0.0

@@ -16,7 +16,8 @@ ALWAYS_WRITTEN = {"env.id", "env.backend", "env.python", "env.action_repeat", "e
 ADDED: Settings = {
     **dict.fromkeys(["env.horizon", "env.hazards", "env.hazard_radius", "env.obs_noise", "env.action_noise"]),
     **{"model.name": "mlp", "model.activation": "relu", "model.layer_norm": False},
-    **{"algo.charge_falls": False, "algo.kl": 0.0, "algo.settle": 1.0},
+    **{"algo.charge_falls": False, "algo.kl": 0.0, "algo.settle": 1.0, "algo.grid": 0, "algo.wariness": 0.05},
+    **{"algo.keep_best": False, "shield.restarts": 0.0, "shield.margin": 0.0},
 }
 
 # fmt: off

@@ -32,7 +32,7 @@ ANY = [
     (r"\.critic\.spread$", ".critic.std"),
     (r"\.adam\.first$", ".optimizer.exp_avg"),
     (r"\.adam\.second$", ".optimizer.exp_avg_sq"),
-    (r"\.adam\.count$", ".optimizer.step"),
+    (r"\.adam\.count$", ".optimizer.steps"),
 ]
 
 
@@ -50,7 +50,15 @@ def upgrade(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arr
         return name
 
     arrays = {renamed(name) if name.startswith("algorithm.") else name: array for name, array in arrays.items()}
+    for name in [name for name in arrays if name.endswith("constraints.0.progress")]:
+        own = name.removesuffix("progress")
+        arrays |= {own + new: np.array(0.0) for new in ("floor", "pressed_since", "pressed_from")}
+        # The highest risk was not kept. Under a shield, the present one is taken for the 4% of it that is tolerated.
+        arrays[own + "peak"] = arrays[own + "slow"] * (25 if shielded else 1)
     if shielded:
+        # A budget was counted in units of 1, and had a head for each, but none for the way out of damage.
+        arrays |= {"algorithm.reward_square": np.array(0.0), "algorithm.critic.unit": np.array(1.0)}
+        arrays["algorithm.critic.escapes"] = np.array(False)
         # The memory's rows were standardised as they came. The latest statistics are the best guess at their units.
         mean, variance = (arrays[f"algorithm.critic.statistics.{name}"] for name in ("mean", "variance"))
         arrays["algorithm.critic.memory_mean"] = mean.astype(np.float32)

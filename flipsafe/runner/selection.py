@@ -1,0 +1,56 @@
+"""Keeps an earlier checkpoint as a run's policy, where training ended over its limit or well below its best.
+
+The training's own metrics only say where to look. Episodes of their own decide, and the verdict plays yet others.
+"""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from flipsafe.risk.evaluation import Evaluation
+from flipsafe.risk.measures import Risk
+from flipsafe.runner.statistics import part_tag
+
+WINDOW = 0.03  # the share of training, before a checkpoint, whose metrics describe it
+DOUBT = 0.95  # of a limit: an estimate above it leaves the last policy in doubt
+COLLAPSE = 0.15  # a loss of this share of all the return that training gained
+RIVALS = 2
+
+
+class Standing(NamedTuple):
+    mean_return: float
+    used: float  # the largest share of a limit
+
+
+def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: Risk) -> list[int]:
+    """The steps of the checkpoints that may be better than the last policy. Mostly there are none."""
+    tags = {part_tag("risk/estimate", single): single.limit for single in risk.constraints()}
+    rows = [row for row in rows if row.keys() >= {"episode/return", *tags}]
+    if not rows:
+        return []
+    total = rows[-1]["steps"]
+
+    def standing(steps: float) -> Standing | None:
+        if not (near := [row for row in rows if steps - WINDOW * total <= row["steps"] <= steps]):
+            return None
+        used = (fmean(row[tag] for row in near) / (limit or 1e-300) for tag, limit in tags.items())
+        return Standing(fmean(row["episode/return"] for row in near), max(used, default=0))
+
+    last = standing(total)
+    assert last is not None
+    within = {steps: x for steps in checkpoints if steps < total and (x := standing(steps)) and x.used <= 1}
+    if last.used <= DOUBT:
+        lowest = min(row["episode/return"] for row in rows)
+        within = {
+            k: x for k, x in within.items() if x.mean_return - last.mean_return > COLLAPSE * (x.mean_return - lowest)
+        }
+    return sorted(within, key=lambda steps: -within[steps].mean_return)[:RIVALS]
+
+
+def better(steps: Sequence[int], risk: Risk, measure: Callable[[int | None], Evaluation]) -> int | None:
+    """Which of these checkpoints to keep, or None for the last policy, which `measure(None)` plays."""
+    last = measure(None)
+    within = {k: seen.returns for k in steps if (seen := measure(k)).share_used(risk) <= 1}
+    if last.share_used(risk) <= 1:
+        within = {k: returns for k, returns in within.items() if returns.mean > last.returns.high}
+    return max(within, key=lambda k: within[k].mean, default=None)
