@@ -10,7 +10,7 @@ from flipsafe.algos.common.steps import LocalModel, Proposal, cpo_step
 @dataclass
 class TRPOLag(TrustRegionConfig):
     name: str = field(init=False, default="trpo_lag")
-    gain: float = 1.0
+    gain: float = 3.0
     integral_gain: float = 5.0
 
     def multiplier(self) -> Multiplier:

@@ -34,7 +34,7 @@ class Ledger(Stateful):
         self.parts = list(dict.fromkeys(m.part for m in singles if m.part is not None and type(m) is not Cost))
         self.part_gap = np.zeros((len(self.parts), num_envs), np.int64)
         self.part_spent = np.zeros((len(self.parts), num_envs))
-        self.saved = ("totals", "gap", *(("part_gap", "part_spent") if self.parts else ()))  # type: ignore[misc]
+        self.saved = ("totals", "gap", *(("part_gap", "part_spent") if self.parts else ()))
 
     def enter(
         self,

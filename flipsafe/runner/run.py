@@ -1,5 +1,6 @@
 """One training run: from a config to the final policy in its folder."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -16,7 +17,6 @@ from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.shielded import Shielded
-from flipsafe.risk.stopping import episodes_to_rank
 from flipsafe.runner import selection
 from flipsafe.runner.assessment import calibrated
 from flipsafe.runner.callbacks import Callback, build_callbacks, started
@@ -213,7 +213,7 @@ def _finish(trainer: Trainer) -> None:
 
 
 def _keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
-    """Put an earlier checkpoint's policy in `final`, and say so, if it is the better. A shield is calibrated instead."""
+    """Put a better checkpoint's policy in `final`, and say so. A shield is calibrated instead."""
     config, risk = trainer.config, trainer.config.risk
     if not config.algo.keep_best or isinstance(final.policy, Shielded):
         return ""
@@ -225,7 +225,7 @@ def _keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
         return ""
     policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}
     evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
-    episodes = evaluator.affordable(final.policy, episodes_to_rank(risk), stream(config.seed, Stream.TRIAL))
+    episodes = min(math.ceil(evaluator.budget.first / trainer.recent["length"].mean()), selection.MOST_EPISODES)
     kept = selection.better(steps, risk, lambda k: evaluator.play(policies[k], episodes, seed))
     if kept is None:
         return ""

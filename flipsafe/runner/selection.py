@@ -14,7 +14,7 @@ from flipsafe.runner.statistics import part_tag
 WINDOW = 0.03  # the share of training, before a checkpoint, whose metrics describe it
 DOUBT = 0.95  # of a limit: an estimate above it leaves the last policy in doubt
 COLLAPSE = 0.15  # a loss of this share of all the return that training gained
-RIVALS = 2
+RIVALS, MOST_EPISODES = 2, 20_000
 
 
 class Standing(NamedTuple):

@@ -72,7 +72,8 @@ class SoftActorCritic(Algorithm):
         return self.lagrangian.warning()
 
     def update(self, batch: Batch, progress: float) -> Metrics:
-        config, metrics = self.config, {}
+        config = self.config
+        metrics: Metrics = {}
         for constraint in self.constraints:
             constraint.observe(batch, progress)
             metrics |= constraint.metrics()
@@ -92,8 +93,8 @@ class SoftActorCritic(Algorithm):
             action, gained, carry = map(self._tensor, rows[2:])
             with torch.no_grad():
                 targets = soft_target(gained * scale, carry, *self._expect(self.targets, there), self.alpha)
-            for part in zip(*(x.chunk(ACTOR_DELAY) for x in (here, action, targets)), strict=True):
-                critic_loss = self._fit_critics(*part, lr)
+            for x, a, y in zip(*(whole.chunk(ACTOR_DELAY) for whole in (here, action, targets)), strict=True):
+                critic_loss = self._fit_critics(x, a, y, lr)
             values, entropy = self._expect(self.critics, here[: config.minibatch])
             loss = actor_loss(values, entropy, multipliers, self.alpha)
             self.actor_optimizer.step(loss, lr)

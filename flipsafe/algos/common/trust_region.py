@@ -42,7 +42,7 @@ class TrustRegionLearner(Algorithm):
         return self.actor_critic.policy.snapshot()
 
     def warning(self) -> str:
-        return " ".join(filter(None, (part.warning() for part in (*self.lagrangians, *self.constraints))))
+        return " ".join(filter(None, [x.warning() for x in self.lagrangians] + [c.warning() for c in self.constraints]))
 
     def update(self, batch: Batch, progress: float) -> Metrics:
         config, decisions = self.config, batch.ended.size

@@ -24,7 +24,8 @@ def _policy(description: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any]
         network, barrier = _network(unnest("barrier", arrays))
         added = {"unit": 1.0, "network": network, "policy": inner}
         return description | added, nest("policy", own) | nest("barrier", barrier)
-    members, renamed = [], {}
+    members = []
+    renamed: Arrays = {}
     for index, member in enumerate(description["members"]):
         inner, own = _policy(member, unnest(f"member{index}", arrays))
         members.append(inner)

@@ -17,6 +17,7 @@ out: assured
 threads: 1
 algo:
   name: assured
+  keep_best: true
   hidden:
   - 4
   discount: 0.993
@@ -24,11 +25,11 @@ algo:
   critic_lr: 0.002
   critic_passes: 2
   minibatch: 1024
+  wariness: 0.05
   lr: 0.001
   passes: 2
   temperature: 0.15
   final_temperature: 0.03
-  wariness: 0.2
 risk:
   name: cost
   limit: 25.0
@@ -43,11 +44,13 @@ shield:
   backup: auto
   caution: 0.1
   explore: 0.5
-  grid: 3
-  lr: 0.002
+  grid: null
+  lr: 0.005
   minibatch: 1024
   reuse: 1.5
   memory: 32
+  restarts: 0.25
+  margin: 0.02
 steps: 400
 rollout: 16
 episodes: 2

@@ -17,22 +17,25 @@ out: flip
 threads: 1
 algo:
   name: ppo_lag
+  keep_best: true
   hidden:
   - 4
   discount: 0.993
-  trace: 0.985
+  trace: 0.95
   critic_lr: 0.002
   critic_passes: 2
   minibatch: 1024
+  wariness: 0.05
   cost_discount: 0.985
   shaping: 4.0
   charge_falls: false
+  grid: 0
   initial_std: 0.6
   decay: true
   margin: null
   gain: 1.0
   integral_gain: 5.0
-  lr: 0.002
+  lr: 0.003
   passes: 2
   clip: 0.2
   entropy: 0.04

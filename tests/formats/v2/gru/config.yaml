@@ -17,16 +17,19 @@ out: gru
 threads: 1
 algo:
   name: cpo
+  keep_best: true
   hidden:
   - 4
   discount: 0.993
-  trace: 0.985
+  trace: 0.95
   critic_lr: 0.002
   critic_passes: 2
   minibatch: 1024
+  wariness: 0.05
   cost_discount: 0.985
   shaping: 4.0
   charge_falls: false
+  grid: 0
   initial_std: 0.6
   decay: true
   margin: 0.12

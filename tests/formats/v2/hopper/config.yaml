@@ -17,6 +17,7 @@ out: hopper
 threads: 1
 algo:
   name: ppo_lag
+  keep_best: true
   hidden:
   - 4
   discount: 0.993
@@ -24,9 +25,11 @@ algo:
   critic_lr: 0.002
   critic_passes: 2
   minibatch: 1024
+  wariness: 0.05
   cost_discount: 0.985
   shaping: 4.0
   charge_falls: true
+  grid: 0
   initial_std: 0.6
   decay: true
   margin: 0.25

@@ -17,22 +17,25 @@ out: point
 threads: 1
 algo:
   name: ppo_lag
+  keep_best: true
   hidden:
   - 4
   discount: 0.993
-  trace: 0.985
+  trace: 0.975
   critic_lr: 0.002
   critic_passes: 2
   minibatch: 1024
+  wariness: 0.05
   cost_discount: 0.985
   shaping: 4.0
   charge_falls: false
+  grid: 3
   initial_std: 0.6
   decay: true
-  margin: 0.25
+  margin: 0.12
   gain: 1.0
   integral_gain: 5.0
-  lr: 0.002
+  lr: 0.0035
   passes: 2
   clip: 0.2
   entropy: 0.04
@@ -54,11 +57,13 @@ shield:
   backup: auto
   caution: 0.1
   explore: 0.5
-  grid: 3
-  lr: 0.002
+  grid: null
+  lr: 0.005
   minibatch: 1024
   reuse: 1.5
   memory: 32
+  restarts: 0.25
+  margin: 0.02
 steps: 400
 rollout: 16
 episodes: 2

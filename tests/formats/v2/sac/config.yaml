@@ -17,6 +17,7 @@ out: sac
 threads: 1
 algo:
   name: sac_lag
+  keep_best: true
   hidden:
   - 4
   discount: 0.99
@@ -27,6 +28,8 @@ algo:
   lookahead: 3
   memory: 200000
   target_rate: 0.02
+  grid: 0
+  wariness: 0.05
   margin: 0.12
   gain: 0.5
   integral_gain: 5.0
