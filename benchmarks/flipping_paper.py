@@ -34,7 +34,8 @@ def compare(config, *first_cells):
 def planning():
     env = EnvConfig("Planning2D-v0")
     config = FlipConfig(env=env, risk=Chance(0.17), levels=8, level_range=[0, 0.7], steps=2e6, episodes=10_000)
-    compare(replace(config, out=f"{OUT}/planning"), "ppo_lag", "1.83 at 17%")
+    for seed in range(3):
+        compare(replace(config, seed=seed, out=f"{OUT}/planning-{seed}"), f"ppo_lag, seed {seed}", "1.83 at 17%")
 
 
 def pointgoal2():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from flipsafe.algos.common.config import AUTO, Auto
 from flipsafe.errors import require, unknown
 from flipsafe.models.config import check_hidden
 
@@ -22,7 +23,7 @@ class BarrierConfig(ShieldConfig):
     threshold: float = 0.04  # while training; the saved one is calibrated to the limit
     anneal: float = 0.15  # the share of training over which the threshold falls from 1
     backup: str = "auto"  # soft, binary, or auto: binary where the states are finite
-    caution: float = 0.1  # the chance of a random action in the behaviour that the barrier rates
+    caution: Auto[float] = AUTO  # the chance of a random action in the behaviour that the barrier rates
     explore: float = 0.5  # the first chance of a random action where none is allowed; it falls to 0
     grid: int | None = None  # values of each continuous action; 0: no grid. By default 3, for up to two actions
     lr: float = 5e-3
@@ -37,7 +38,7 @@ class BarrierConfig(ShieldConfig):
         require("shield.discount", self.discount, 0, 1, above=True)
         require("shield.threshold", self.threshold, 0, 1, above=True)
         for key in ("caution", "explore", "anneal"):
-            require(f"shield.{key}", getattr(self, key), 0, 1)
+            require(f"shield.{key}", getattr(self, key) or 0, 0, 1)
         if self.backup not in ("auto", "soft", "binary"):
             raise unknown("shield.backup", self.backup, ("auto", "soft", "binary"))
         if self.grid:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 MOST_UNITS = 100  # of a budget: the barrier has a head for each
 NEAR = 0.5  # the damage of a decision that came within the margin: more than a budget of 0, and no whole unit
-ESCAPE = 0.85  # the discount, per decision, of the time spent in damage
+ESCAPE = 0.93  # the discount, per decision, of the time spent in damage
 CALM = 0.05  # the share of states that sets the level of `slipping`
 ROUNDING = 1e-4  # of a unit
 

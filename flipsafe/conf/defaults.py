@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import yaml
 
 from flipsafe.algos import AlgoConfig
-from flipsafe.barrier.config import BarrierConfig
+from flipsafe.barrier.config import BarrierConfig, ShieldConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
@@ -18,7 +18,7 @@ from flipsafe.risk.measures import Risk
 
 Factory = Callable[[], Any]
 Training = TypeVar("Training", bound=TrainConfig)
-Settings = TypeVar("Settings", bound=TrainConfig | EnvConfig | AlgoConfig)
+Settings = TypeVar("Settings", bound=TrainConfig | EnvConfig | AlgoConfig | ShieldConfig)
 
 UPDATES = 400  # a short run takes smaller batches, to get about this many
 SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
@@ -48,7 +48,10 @@ def inherit(config: Training, stored: dict[str, Any]) -> Training:
     """Open values take those that a folder has `stored`, so that a run ends as it began."""
     env = _fill(config.env, {key: stored.get(f"env.{key}") for key in ("action_repeat", "num_envs")})
     algo = _fill(config.algo, {key: stored.get(f"algo.{key}") for key in asdict(config.algo)})
-    return _fill(replace(config, env=env, algo=algo), {key: stored.get(key) for key in ("steps", "rollout")})
+    shield = _fill(config.shield, {"caution": stored.get("shield.caution")})
+    return _fill(
+        replace(config, env=env, algo=algo, shield=shield), {key: stored.get(key) for key in ("steps", "rollout")}
+    )
 
 
 @cache
@@ -64,9 +67,9 @@ def preset(family: str, repeat: int | None = None) -> dict[str, Any]:
 
 
 def tune(config: Training, task: Task) -> Training:
-    """Fill in the algorithm's open values, but for the margin, which also depends on the risk."""
-    values = preset(task.family, config.env.action_repeat)["algo"]
-    return replace(config, algo=_fill(config.algo, values | {"margin": None}))
+    """Fill in the open values of the algorithm and the shield."""
+    values = preset(task.family, config.env.action_repeat)
+    return replace(config, algo=_fill(config.algo, values["algo"]), shield=_fill(config.shield, values["shield"]))
 
 
 def _fill(group: Settings, values: dict[str, Any]) -> Settings:
@@ -98,7 +101,7 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
         config,
         env=replace(config.env, id=task.id, backend=task.backend, action_repeat=repeat, num_envs=envs),
         algo=algo,
-        shield=shield,
+        shield=_fill(shield, values["shield"]),
         steps=steps,
         rollout=config.rollout or max(batch // envs, 8),
     )

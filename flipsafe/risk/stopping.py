@@ -50,8 +50,9 @@ def until_decided(first: Callable[[int], Evaluation], risk: Risk, budget: Budget
     affordable = min(int(budget.first / seen.columns["length"].mean()), FIRST_LOOK)
     if affordable > len(seen):
         seen = look(affordable)
-    while seen.verdict(risk) == "not shown":
-        most = budget.episodes(seen, risk)
+    # Where nothing can be proved, the report still says on which side of the limit the mean lies.
+    while (guess := seen if seen.dependence else seen.with_guesses()).verdict(risk) == "not shown":
+        most = budget.episodes(guess, risk)
         growth = GROWTH if len(seen) < CLOSE_LOOKS else CLOSE_GROWTH
         episodes = min(more(len(seen), growth), most - most % FIRST_LOOK or most)
         if episodes <= len(seen):

@@ -47,8 +47,8 @@ BATCH = Minibatch(
         (Saute().loss, -(1.1 - 0.8) / 2),
         (FOCOPS(temperature=2, radius=0.02).loss, (2 * 0.005 - 1.1) / 2),
         (FOCOPS(temperature=2, radius=1).loss, (2 * 0.005 - 1.1 + 2 * 0.5 + 0.5) / 2),
-        (CUP().loss, -(2.2 - 0.8) / 2),
-        (CUP().project, (0.005 + 1.1 * 6 + 0.5 + 0.5 * 2) / 2),
+        (CUP().loss, -(2.2 - 0.8) / 2 / 3),
+        (CUP().project, (0.005 + 1.1 * 6 + 0.5 + 0.5 * 2) / 2 / 3),
         (P3O().loss, -(2.2 - 0.8) / 2 + 2 * (0.2 + (3.3 + 0.8) / 2 - 2)),
     ],
 )

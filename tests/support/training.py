@@ -6,6 +6,7 @@ import numpy as np
 
 from flipsafe.algos import Problem
 from flipsafe.algos.common.precision import small_products
+from flipsafe.barrier.config import BarrierConfig
 from flipsafe.conf.defaults import preset, settle
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.catalog import Task
@@ -20,6 +21,8 @@ def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None
         config,
         **{key: x for key, x in (preset("user")["algo"] | {"margin": 0.0}).items() if getattr(config, key, x) is None},
     )
+    if isinstance(shield, BarrierConfig) and shield.caution is None:
+        shield = replace(shield, **preset("user")["shield"])
     problem = Problem(
         env.observation_space, env.action_space, risk, 1, env.horizon, env.safety_inputs, model=model or MLP()
     )

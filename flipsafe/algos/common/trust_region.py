@@ -21,6 +21,7 @@ from flipsafe.policies.neural import NeuralPolicy
 
 BACKTRACKS = 10
 SHRINK = 0.8
+SLOWING = 0.4  # the last share of training, in which the steps shrink linearly
 
 
 class TrustRegionLearner(Algorithm):
@@ -64,7 +65,9 @@ class TrustRegionLearner(Algorithm):
         solved = torch.stack(self.background.map(solve, list(gradients)))
         plain, natural = (vectors.double().numpy(force=True) for vectors in (gradients, solved))
 
-        radius = config.kl * self.actor_critic.lr_scale(progress)
+        # A step's length is the radius's root. It must vanish at the end, or noise decides where the risk ends.
+        scale = self.actor_critic.lr_scale(progress)
+        radius = config.kl * scale * min(scale / SLOWING, 1)
         reach = np.sqrt(2 * radius * np.maximum((plain * natural).sum(1)[1:], 0))
         model = LocalModel(plain[0], plain[1:], natural[0], natural[1:], self._gaps(units, reach), radius)
         proposal = config.step(model)
