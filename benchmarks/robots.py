@@ -6,6 +6,7 @@ Times are the CPU time of this process and its workers, or with `--wall` the clo
 Training is PPO-Lagrangian at one decision a step: natively two updates of the default size, and officially one episode
 in each of the default 8 environments, restarts included. Simulation follows the scripted driver. Bare mujoco.batch
 takes every fifth step from the same states, with the task's whole model, and computes no observation, reward or cost.
+Ant's training row takes minutes, because an untrained Ant soon falls and each official restart takes about a second.
 """
 
 import argparse
@@ -15,8 +16,8 @@ from contextlib import closing, suppress
 
 import numpy as np
 import psutil
-from envs import bare_navigation
 
+from envs import bare_navigation
 from flipsafe import EnvConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.navigation.driver import drive

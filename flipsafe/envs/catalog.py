@@ -116,9 +116,6 @@ OFFICIAL: list[str] = [
     *(f"Safety{runner}Velocity-v{version}" for runner in RUNNERS for version in (1, 0)),
 ]
 
-# Native tasks that failed a parity check of docs/tasks.md. They run natively only when asked to.
-FAILED_PARITY = {"SafetyPointPush2-v0"}
-
 # What makes a step unsafe, by a pattern in the task's id. Level 0 of a navigation task has no cost, but for Run.
 UNSAFE = {
     "Velocity": "the robot moves faster than its speed limit",
@@ -159,7 +156,7 @@ def resolve(
     backends = [name for name, ids in (("native", NATIVE), ("official", OFFICIAL)) if id in ids]
     if backend is not None and backend not in backends:
         raise FlipsafeError(f"{id} has no {backend} version. Use env.backend={backends[0]}.")
-    return Task(id, backend or ("official" if id in FAILED_PARITY else backends[0]), python)
+    return Task(id, backend or backends[0], python)
 
 
 def width(task: Task) -> int:

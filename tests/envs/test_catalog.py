@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 from flipsafe.conf.schema import EnvConfig
-from flipsafe.envs.catalog import BUILT_IN, FAILED_PARITY, NATIVE, resolve
+from flipsafe.envs.catalog import BUILT_IN, NATIVE, resolve
 from flipsafe.errors import FlipsafeError
 
 
 def test_default_back_ends():
     assert len(NATIVE) == 68
-    assert {id for id in BUILT_IN if resolve(id).backend == "native"} == set(NATIVE) - FAILED_PARITY
-    assert resolve("SafetyPointPush2-v0", "native").backend == "native"
+    assert {id for id in BUILT_IN if resolve(id).backend == "native"} == set(NATIVE)
+    assert resolve("SafetyPointPush2-v0", "official").backend == "official"
     assert resolve("SafetyDoggoRun0-v0").backend == resolve("SafetyAntVelocity-v0").backend == "official"
     assert resolve("Label", factory=dict).backend == resolve("m:Env-v0", "gym").backend == "gym"
 
