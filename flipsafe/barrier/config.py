@@ -3,13 +3,18 @@
 from dataclasses import dataclass, field
 
 from flipsafe.algos.common.config import AUTO, Auto
-from flipsafe.errors import require, unknown
+from flipsafe.errors import FlipsafeError, require, unknown
 from flipsafe.models.config import check_hidden
 
 
 @dataclass
 class ShieldConfig:
     name: str = field(init=False, default="none")
+
+    @property
+    def learns(self) -> bool:
+        """Whether the run trains a barrier."""
+        return False
 
     def check(self) -> None:
         """Without a shield there is nothing to check."""
@@ -32,8 +37,16 @@ class BarrierConfig(ShieldConfig):
     memory: int = 400_000  # transitions
     restarts: float = 0.25  # the share of environments that restart near the barrier's edge, if the task can
     margin: float = 0.02  # coming this near to damage counts as damage for the barrier, if the task can tell
+    init: str | None = None  # a run or policy file whose barrier to train under. It stays frozen
+    finetune: bool = False  # let that barrier go on learning
+
+    @property
+    def learns(self) -> bool:
+        return not self.init or self.finetune
 
     def check(self) -> None:
+        if self.finetune and not self.init:
+            raise FlipsafeError("shield.finetune goes on training a saved barrier: add shield.init=<run>.")
         check_hidden("shield.hidden", self.hidden)
         require("shield.discount", self.discount, 0, 1, above=True)
         require("shield.threshold", self.threshold, 0, 1, above=True)

@@ -15,8 +15,9 @@ from flipsafe.barrier.config import BarrierConfig
 from flipsafe.barrier.critic import BarrierCritic
 from flipsafe.models.head import HeadedNetwork
 from flipsafe.models.parameters import FlatParameters, Optimizer, seeded
-from flipsafe.policies.barriers import ContinuousBarrier
+from flipsafe.policies.barriers import Barrier, ContinuousBarrier
 from flipsafe.policies.neural import Bounds
+from flipsafe.state import Arrays
 
 # The weight of the recovery actor's squared distance from the actions that were taken. The critic knows no others, and
 # where nothing threatens, a robot should go on as it was.
@@ -38,6 +39,11 @@ class ContinuousCritic(BarrierCritic):
     def barrier(self) -> ContinuousBarrier:
         networks = self.frozen(self.published, self.size + self.width), self.frozen(self.published_recovery, self.size)
         return ContinuousBarrier(self.statistics.normaliser(), *networks, self.budget, self.unit or 1.0)
+
+    def adopt(self, barrier: Barrier | ContinuousBarrier, memory: Arrays) -> None:
+        assert isinstance(barrier, ContinuousBarrier)
+        super().adopt(barrier, memory)
+        self.load_network(barrier.recovery, self.recovery, self.published_recovery)
 
     def publish(self) -> None:
         super().publish()

@@ -16,6 +16,7 @@ from flipsafe.algos.common.precision import gradient_dtype
 from flipsafe.algos.common.replay import Reservoir
 from flipsafe.barrier.config import BarrierConfig
 from flipsafe.barrier.targets import NEAR, ROUNDING, barrier_targets, cost_unit, escape_targets, whole_units
+from flipsafe.errors import FlipsafeError
 from flipsafe.models.config import MLP, InputSpec
 from flipsafe.models.head import HeadedNetwork
 from flipsafe.models.parameters import FlatParameters, Optimizer, seeded
@@ -93,6 +94,32 @@ class BarrierCritic(Stateful, ABC):
     def restart(self) -> None:
         """Believe again that everything is safe."""
         self.build(self.unit)
+
+    def adopt(self, barrier: Barrier | ContinuousBarrier, memory: Arrays) -> None:
+        """Go on from a saved barrier. `memory` is that part of its critic's state, or empty."""
+        if (hidden := barrier.network.hidden) != list(self.config.hidden):
+            raise FlipsafeError(f"The saved barrier has other hidden layers. Add 'shield.hidden={hidden}'.")
+        if not np.array_equal(barrier.normaliser.columns, self.statistics.layout.columns):
+            raise FlipsafeError(
+                "The saved barrier reads other observations than this run's would, so it must stay frozen."
+            )
+        self.build(barrier.unit, barrier.heads > barrier.budget + 1)
+        self.statistics.adopt(barrier.normaliser)
+        self.load_network(barrier.network, self.online, self.target, self.published)
+        if len(rows := memory.get("memory.rows", np.empty(0))):
+            if rows.shape[1:] != self.memory.rows.shape[1:]:
+                raise FlipsafeError(
+                    "The state in shield.init is not that of its barrier. Name its policy file instead."
+                )
+            self.memory.add(rows, self.rng)
+            self.memory_mean, self.memory_scale = memory["memory_mean"], memory["memory_scale"]
+            if len(self.memory) == self.memory.capacity:
+                self.memory.seen = memory["memory.seen"].item()  # so that new rows push out no more than their share
+
+    @staticmethod
+    def load_network(network: Network, *copies: FlatParameters) -> None:
+        for weights in copies:
+            weights.module.load_state_dict({name: torch.tensor(x) for name, x in network.state_dict().items()})
 
     def mlp(self, inputs: int, outputs: int) -> HeadedNetwork:
         return HeadedNetwork(MLP().build(InputSpec(inputs, (inputs,)), self.config.hidden), inputs, outputs)

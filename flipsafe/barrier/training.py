@@ -59,10 +59,10 @@ class Shielding(UnderShield):
 
     saved = (*UnderShield.saved, "critic", "threshold", "explore", "cornered", "sound_at", "restarts")
 
-    def __init__(self, inner: Algorithm, wariness: float, critic: BarrierCritic) -> None:
+    def __init__(self, inner: Algorithm, wariness: float, critic: BarrierCritic, threshold: float = 1.0) -> None:
         super().__init__(inner, wariness)
         self.critic = critic
-        self.threshold = 1.0
+        self.threshold = threshold
         self.explore = self.cornered = self.sound_at = 0.0
         self.restarts = 0
 

@@ -43,7 +43,7 @@ def parse(command: str, words: list[str]) -> Arguments:
     show = known.help or (known.cfg == "job" and not flags)
     sweep = known.multirun or "hydra.mode=MULTIRUN" in overrides
     return Arguments(
-        [_override(word, COMMANDS[command], sweep) for word in overrides],
+        [_override(word, COMMANDS[command], sweep) for word in [*_implied(overrides, COMMANDS[command]), *overrides]],
         [] if show else [*flags, *(["--cfg", known.cfg] if known.cfg else ["-m"] if sweep else [])],
         *_config_file(known.config_name, known.config_dir, command),
         sweep,
@@ -60,6 +60,13 @@ def _config_file(name: str | None, folder: Path | None, command: str) -> tuple[s
     if (name or folder) and files.find(path):
         return path.name, path.parent
     return name or command, folder and folder.expanduser()
+
+
+def _implied(overrides: list[str], schema: type) -> list[str]:
+    """A saved barrier needs no `shield=barrier` beside it."""
+    given = {key: value for key, _, value in (word.lstrip("+").partition("=") for word in overrides)}
+    open_choice = "shield" in groups_of(schema) and not given.keys() & {"shield", "shield.name"}
+    return ["shield=barrier"] if open_choice and given.get("shield.init", "null") != "null" else []
 
 
 def _override(word: str, schema: type, sweep: bool) -> str:

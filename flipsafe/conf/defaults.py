@@ -90,9 +90,7 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     shield = config.shield
     if config.algo.needs_shield and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
-    steps = int(
-        config.steps or values["steps"] * (shield_steps(config.risk) if isinstance(shield, BarrierConfig) else 1)
-    )
+    steps = int(config.steps or values["steps"] * (shield_steps(config.risk) if shield.learns else 1))
     algo = _fill(config.algo, values["algo"])
 
     batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)

@@ -78,6 +78,8 @@ def lift_choices(tree: dict[str, Any], path: Path, groups: list[str], root: bool
         named = isinstance(tree.get(group), dict) and tree[group].get(key) in options(group)
         if named and (group in GROUPS or group not in chosen):
             choose(group, tree[group].pop(key))
+    if "shield" in set(groups) - chosen.keys() and isinstance(own := tree.get("shield"), dict) and own.get("init"):
+        choose("shield", "barrier")
     tree["defaults"] = entries + [{f"override {'' if root else '/'}{group}": name} for group, name in chosen.items()]
 
 

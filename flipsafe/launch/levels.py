@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from flipsafe.barrier.config import ShieldConfig
+from flipsafe.barrier.config import BarrierConfig, ShieldConfig
 from flipsafe.conf.defaults import shield_steps
 from flipsafe.conf.schema import FlipConfig, TrainConfig
 from flipsafe.envs.catalog import Task
@@ -17,8 +18,11 @@ from flipsafe.report import console
 from flipsafe.risk.mixing import sample_levels
 from flipsafe.runner.run import place, try_out
 from flipsafe.runner.seeds import Stream, stream
+from flipsafe.storage import starts
 from flipsafe.storage.folder import read_json, write_json
+from flipsafe.storage.migrations.run_folder import levels_share_a_barrier
 from flipsafe.storage.run_files import is_finished
+from flipsafe.storage.settings import stored_config, written_config
 
 LEVELS = "levels.json"
 
@@ -66,13 +70,18 @@ def stored_levels(config: FlipConfig) -> list[Level] | None:
 
 
 def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
-    """A prepared run for each level. A folder keeps its levels, so a new limit needs no training."""
+    """A prepared run for each level. A folder keeps its levels, so a new limit needs no training.
+
+    The first level learns the barrier, and the other shielded ones train under it.
+    """
     folder = Path(str(config.out))
     stored = stored_levels(config)
     shared = TrainConfig(**{field.name: getattr(config, field.name) for field in fields(TrainConfig)})
     # A cluster's nodes may have a GPU that this machine lacks.
     own_device = config.device != "cpu" and config.launcher == "local"
-    runs = []
+    runs: list[TrainConfig] = []
+    # For the levels that have no barrier to learn.
+    fewer_steps = config.steps and math.ceil(config.steps / shield_steps(config.risk))
     for index, level in enumerate(stored or draw_levels(config)):
         run = replace(
             shared,
@@ -81,15 +90,24 @@ def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
             out=str(folder / "levels" / f"{index:02d}"),
         )
         if index >= (config.levels or 0):
-            run = replace(
-                run, shield=ShieldConfig(), steps=run.steps and math.ceil(run.steps / shield_steps(config.risk))
-            )
+            run = replace(run, shield=ShieldConfig(), steps=fewer_steps if config.shield.learns else run.steps)
+        elif runs and runs[0].shield.learns and levels_share_a_barrier(written_config(folder)):
+            runs.append(place(_under(runs[0], replace(run, steps=fewer_steps)), task, ahead=True))
+            continue
         runs.append(place(run, task))
     # Only what the config brings from outside can be refused this late, and a try costs seconds.
-    from_outside = task.backend != "native" or uses_own_code(config, task) or config.init or own_device
+    from_outside = task.backend != "native" or uses_own_code(config, task) or starts.named(config) or own_device
     if runs and not stored and from_outside:
         try_out(runs[0] if own_device else replace(runs[0], device="cpu"), task)
     return runs
+
+
+def _under(first: TrainConfig, run: TrainConfig) -> TrainConfig:
+    assert isinstance(first.shield, BarrierConfig)
+    # A level that has its copy of the barrier keeps it, though the flip's folder may have moved.
+    init = stored_config(Path(str(run.out)))[starts.SHIELD.key] if starts.SHIELD.own(run).exists() else first.out
+    env = replace(run.env, action_repeat=first.env.action_repeat)
+    return replace(run, env=env, shield=replace(first.shield, init=init, finetune=False))
 
 
 def train_levels(config: FlipConfig, task: Task, runs: list[TrainConfig]) -> dict[str, str]:
@@ -101,12 +119,23 @@ def train_levels(config: FlipConfig, task: Task, runs: list[TrainConfig]) -> dic
     steps = [0] * len(pending)
     with console.progress(f"Training {len(pending)} levels", sum(run.steps or 0 for run in pending)) as advance:
 
-        def tell(index: int, done: int) -> None:
-            steps[index] = done
+        def tell(wave: list[int], index: int, done: int) -> None:
+            steps[wave[index]] = done
             finished = sum(count >= (run.steps or 0) for count, run in zip(steps, pending, strict=True))
             advance(sum(steps), f"{finished} of {len(pending)} done")
 
-        failed = train_all(pending, task, config, tell)
+        def train(wave: list[int]) -> dict[int, str]:
+            causes = train_all([pending[index] for index in wave], task, config, partial(tell, wave)) if wave else {}
+            return {wave[index]: cause for index, cause in causes.items()}
+
+        waiting = [index for index, run in enumerate(pending) if _waits(run, pending[0])]
+        failed = train([index for index in range(len(pending)) if index not in waiting])
+        orphans = "The level that was to learn its barrier failed."
+        failed |= dict.fromkeys(waiting, orphans) if 0 in failed else train(waiting)
     if len(failed) == len(runs) and not config.candidates:
         raise FlipsafeError(f"Every level failed. The first: {failed[0]}")
-    return {str(pending[index].out): cause for index, cause in failed.items()}
+    return {str(pending[index].out): cause for index, cause in sorted(failed.items())}
+
+
+def _waits(run: TrainConfig, first: TrainConfig) -> bool:
+    return starts.SHIELD.location(run) == first.out and not starts.SHIELD.own(run).exists()

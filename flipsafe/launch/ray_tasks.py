@@ -21,9 +21,9 @@ from flipsafe.errors import FlipsafeError
 from flipsafe.launch.shipping import Files, Mirror, own_modules, unpack, uses_own_code
 from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack, stop_level
 from flipsafe.runner.run import try_out
-from flipsafe.storage.checkpoint import policy_path
 from flipsafe.storage.folder import CONFIG, claim
-from flipsafe.storage.run_files import FREE, INIT
+from flipsafe.storage.run_files import FREE
+from flipsafe.storage.starts import keep_copies
 
 ATTEMPTS = 4  # of a level whose worker or node dies
 
@@ -98,8 +98,7 @@ def on_cluster(runs: Sequence[TrainConfig], task: Task, tell: Tell, signals: lis
     def begin(index: int) -> None:
         run, folder = runs[index], Path(str(runs[index].out))
         with claim(folder, run, FREE):
-            if run.init and not (folder / INIT).exists():
-                unpack({INIT: policy_path(run.init).read_bytes()}, folder)
+            keep_copies(run)
             files = Mirror(folder).changes()
         attempts[index] += 1
         live[remote.remote(index, pack(run, task), modules, files, mailbox, version("flipsafe"))] = index

@@ -24,8 +24,9 @@ from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.trainer import Row, Trainer
 from flipsafe.state import Arrays
-from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit, policy_path
-from flipsafe.storage.files import set_aside, write_bytes
+from flipsafe.storage import starts
+from flipsafe.storage.checkpoint import POLICY, Checkpoint, check_fit
+from flipsafe.storage.files import set_aside
 from flipsafe.storage.folder import EVALUATION, as_begun, check_folder, claim, default_folder, old_default_folder
 from flipsafe.storage.identity import Identity, recorded_digest
 from flipsafe.storage.metrics import METRICS, read_metrics
@@ -33,7 +34,6 @@ from flipsafe.storage.run_files import (
     CHECKPOINTS,
     FINISHED,
     FREE,
-    INIT,
     STATE,
     check_policy,
     foreign_state,
@@ -64,24 +64,17 @@ def _words(config: TrainConfig, task: Task) -> tuple[str, ...]:
     return task.id, config.algo.name, f"{config.risk.name}{limit}"
 
 
-def place(config: TrainConfig, task: Task, identity: Identity | None = None) -> TrainConfig:
-    """Choose the folder, check that it is this run's, and settle the open values as it has them. Writes nothing."""
+def place(config: TrainConfig, task: Task, identity: Identity | None = None, ahead: bool = False) -> TrainConfig:
+    """Choose the folder, check that it is this run's, and settle the open values as it has them. Writes nothing.
+
+    `ahead` is for a run whose `shield.init` has yet to be trained.
+    """
     words = _words(config, task)
     out = config.out or old_default_folder(config, *words, free=FREE)
     folder = Path(out or default_folder(tune(config, task), *words, free=FREE, identity=identity)).expanduser()
     old = stored_config(folder)
-    config = inherit(with_old_defaults(config, folder), old)
-    repeat = config.env.action_repeat
-    init = None if config.init is None else str(config.init)
-    if init and not old:
-        check_policy(init)
-        own = Checkpoint.load(init, config.model).policy.repeat
-        if config.algo.name == "fixed" and repeat not in (None, own):
-            raise FlipsafeError(f"The init policy holds each action for {own} steps, not env.action_repeat={repeat}.")
-        repeat = repeat or own
-    elif init and _same_file(init, folder / INIT):
-        init = old.get("init")  # the same policy, which may have moved
-    config = settle(replace(config, out=str(folder), init=init, env=replace(config.env, action_repeat=repeat)), task)
+    config = starts.as_stored(inherit(with_old_defaults(replace(config, out=str(folder)), folder), old), old)
+    config = settle(config if old or ahead else _with_saved_repeat(config), task)
     check_folder(folder, config, FREE, identity)
     config.check()
     _check_progress(config, task, old.get("steps", 0))
@@ -123,7 +116,11 @@ def fitted(
                 raise FlipsafeError(f"Another process has just worked in {folder}. Run the command again.")
             holding.enter_context(started(callbacks, config))
             if trainer:
+                from flipsafe.runner.learner import describe_shield
+
                 _make_room(config, trainer.steps, say)
+                if shield := describe_shield(trainer.algorithm, trainer.rollout):
+                    say(shield)
                 trainer.run(tell, callbacks, stop)
             else:
                 say(f"{folder} has finished its {config.steps:,} steps already: its policy is reused, not retrained.")
@@ -137,6 +134,20 @@ def try_out(config: TrainConfig, task: Task) -> None:
     build_callbacks(config)
     with closing(catalog.make_env(task, 1, np.random.SeedSequence(0))) as env:
         _build(config, env, 1, np.random.default_rng(0))
+
+
+def _with_saved_repeat(config: TrainConfig) -> TrainConfig:
+    """A new run holds its actions as long as what it starts from did. Only a policy that learns on can adapt."""
+    repeat = config.env.action_repeat
+    for start, location in reversed(starts.named(config).items()):
+        check_policy(location)
+        own = start.load(config).policy.repeat
+        if repeat not in (None, own) and (start is starts.SHIELD or config.algo.name == "fixed"):
+            raise FlipsafeError(
+                f"{start.words.capitalize()} holds each action for {own} steps, not env.action_repeat={repeat}."
+            )
+        repeat = repeat or own
+    return replace(config, env=replace(config.env, action_repeat=repeat))
 
 
 def _check_progress(config: TrainConfig, task: Task, planned: int) -> None:
@@ -196,8 +207,7 @@ def _make_room(config: TrainConfig, steps: int, say: Callable[[str], None]) -> N
     if not steps and (folder / POLICY).exists():
         kept = set_aside(folder, "no-state", [METRICS, CHECKPOINTS], leave=[POLICY])
         say(f"{folder} has no {STATE}, so its training starts again. What it held is in {kept}.")
-    if config.init and not (folder / INIT).exists():
-        write_bytes(folder / INIT, policy_path(config.init).read_bytes())
+    starts.keep_copies(config)
 
 
 def _finish(trainer: Trainer) -> None:
@@ -238,12 +248,9 @@ def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Genera
 
     describe(env.observation_space)  # refuses, before any training, a space that could not be saved
     catalog.require_costs(env, config.risk.limits)
-    start = None
-    if config.init:
-        own_copy = Path(str(config.out)) / INIT
-        init = Checkpoint.load(own_copy if own_copy.exists() else config.init, config.model)
-        check_fit(init, env, str(config.env.id))
-        start = init.policy
+    saved = {start: start.load(config) for start in starts.named(config)}
+    for start, checkpoint in saved.items():
+        check_fit(checkpoint, env, str(config.env.id), start.words)
     problem = Problem(
         env.observation_space,
         env.action_space,
@@ -255,12 +262,8 @@ def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Genera
         threads=threads,
         model=config.model,
     )
-    return build_algorithm(problem, config.algo, rng, config.shield, start)
-
-
-def _same_file(location: str, copy: Path) -> bool:
-    there = copy.exists() and Path(location).expanduser().exists()
-    return there and policy_path(location).read_bytes() == copy.read_bytes()
+    init, shielded = (saved[start].policy if start in saved else None for start in (starts.INIT, starts.SHIELD))
+    return build_algorithm(problem, config.algo, rng, config.shield, init, shielded, starts.barrier_memory(config))
 
 
 def _steps(state: Arrays) -> int:

@@ -22,7 +22,7 @@ from flipsafe.storage.archive import read_archive, write_archive
 from flipsafe.storage.policy_tree import pack, unpack
 from flipsafe.storage.spaces import describe, layout, rebuild, same_actions
 
-POLICY = "policy.safetensors"
+POLICY, STATE = "policy.safetensors", "state.safetensors"
 LARGEST_SPACE = 2**24  # values in a flat observation or action
 
 
@@ -99,7 +99,7 @@ def policy_path(location: str | os.PathLike[str]) -> Path:
     return path / POLICY if path.is_dir() else path
 
 
-def check_fit(checkpoint: Checkpoint, env: VecEnv, task: str) -> None:
+def check_fit(checkpoint: Checkpoint, env: VecEnv, task: str, what: str = "the policy") -> None:
     """Refuse a task whose observations or actions are not the policy's."""
     policy = checkpoint.policy
     own, theirs = policy.observation_space, env.observation_space
@@ -111,7 +111,7 @@ def check_fit(checkpoint: Checkpoint, env: VecEnv, task: str) -> None:
         cause = f"actions ({policy.action_space} against {env.action_space})"
     else:
         return
-    raise FlipsafeError(f"Wrong task: the policy is for {checkpoint.task}, and {task} has other {cause}.")
+    raise FlipsafeError(f"Wrong task: {what} is for {checkpoint.task}, and {task} has other {cause}.")
 
 
 def stored_spaces(header: dict[str, Any]) -> tuple[spaces.Space, spaces.Space]:

@@ -28,6 +28,7 @@ from flipsafe.storage.settings import (
     with_old_defaults,
     written_config,
 )
+from flipsafe.storage.starts import MEMORY, STARTS
 
 __all__ = [
     "ALWAYS_FREE", "CONFIG", "EVALUATION", "POLICY_RESULTS", "as_begun", "check_folder", "claim", "default_folder",
@@ -40,7 +41,8 @@ POLICY_RESULTS = ("policy.safetensors", *EVALUATION)
 # Whatever some job writes. A folder that has one of these but no config.yaml of ours is someone else's.
 RESULTS = (
     *POLICY_RESULTS,
-    *("metrics.csv", "state.safetensors", "init.safetensors", "finished.json", "checkpoints/step-*.safetensors"),
+    *("metrics.csv", "state.safetensors", "finished.json", "checkpoints/step-*.safetensors"),
+    *(MEMORY, *(start.copy for start in STARTS)),
     *("flip.json", "levels.json", "comparison.csv", "summary.csv", "table.tex", "aggregate.csv"),
 )
 

@@ -1,4 +1,4 @@
-"""What a run depends on that its config does not show: the user's code, the task's spaces and the `init` policy."""
+"""What a run depends on that its config does not show: the user's code, the task's spaces and what it starts from."""
 
 import hashlib
 import platform
@@ -16,14 +16,14 @@ from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.storage.checkpoint import policy_path
+from flipsafe.storage import starts
 from flipsafe.storage.files import file_digest, read_json, write_json
 from flipsafe.storage.fingerprint import fingerprints, is_users
 from flipsafe.storage.opened import files_read
 
 IDENTITY = "identity.json"
 FORMAT, VERSION = "flipsafe folder", 2
-INIT_PART, FILE_PART = "the init policy", "the file "
+START_PARTS, FILE_PART = tuple(start.words for start in starts.STARTS), "the file "
 LARGEST_READ = 2**28  # bytes; a larger data file counts by its size
 
 # An env may count its steps in a global, or fill a cache. Maps a part and its digest after a job to the one before.
@@ -47,9 +47,9 @@ class Identity:
         stored = _read(folder)
         old = stored["parts"]
         changed = [name for name in self.parts if old.get(name, self.parts[name]) != self.parts[name]]
-        # A run has its own copy of `init`, so the original may be gone; and an env may have cached a file.
+        # A run has its own copy of what it starts from, so the original may be gone; and an env may have cached a file.
         one_sided = sorted(old.keys() ^ self.parts.keys())
-        changed = changed or [name for name in one_sided if not name.startswith((INIT_PART, FILE_PART))]
+        changed = changed or [name for name in one_sided if not name.startswith((*START_PARTS, FILE_PART))]
         if not changed:
             return ""
         words = ", ".join(changed[:4]) + (f" and {len(changed) - 4} more" if len(changed) > 4 else "") + " changed"
@@ -116,9 +116,7 @@ def identify(config: TrainConfig, task: Task) -> Identity:
         classes += made["the env's classes"]
         parts |= {f"{FILE_PART}{path.name}": _data_digest(path) for path in sorted(files)}
         identity.excuse_own_changes()
-    parts |= _packages(classes)
-    if config.init and Path(config.init).expanduser().exists():
-        parts[INIT_PART] = file_digest(policy_path(config.init))
+    parts |= _packages(classes) | starts.digests(config)
     return identity
 
 

@@ -8,13 +8,12 @@ from flipsafe.conf.schema import TrainConfig
 from flipsafe.errors import FlipsafeError
 from flipsafe.state import Arrays
 from flipsafe.storage.archive import read_archive, write_archive
-from flipsafe.storage.checkpoint import POLICY
+from flipsafe.storage.checkpoint import POLICY, STATE
 from flipsafe.storage.files import file_digest, read_json, write_json
 from flipsafe.storage.identity import recorded_digest
 from flipsafe.storage.settings import differences, flatten, settings_of, stored_config
+from flipsafe.storage.starts import STARTS
 
-STATE = "state.safetensors"
-INIT = "init.safetensors"
 FINISHED = "finished.json"
 CHECKPOINTS = "checkpoints"
 # The keys that may change when a run is resumed.
@@ -23,7 +22,8 @@ FREE = frozenset({"steps", "episodes", "checkpoints", "device", "callbacks", "ev
 
 def save_state(config: TrainConfig, arrays: Arrays) -> None:
     folder = Path(str(config.out))
-    settings = {key: x for key, x in settings_of(config).items() if key not in {"out", "threads", "init", *FREE}}
+    loose = {"out", "threads", *(start.key for start in STARTS), *FREE}
+    settings = {key: x for key, x in settings_of(config).items() if key not in loose}
     write_archive(folder / STATE, "training state", {"settings": settings, "identity": recorded_digest(folder)}, arrays)
 
 

@@ -14,7 +14,7 @@ from flipsafe.report.wording import figure
 from flipsafe.risk.bounds import Interval
 from flipsafe.risk.results import PolicyResult
 from flipsafe.storage.folder import ALWAYS_FREE, read_json, stored_config
-from flipsafe.storage.identity import IDENTITY, INIT_PART, Identity
+from flipsafe.storage.identity import IDENTITY, START_PARTS, Identity
 from flipsafe.storage.metrics import METRICS, read_metrics
 
 CURVES = ("episode/return", "episode/cost", "risk/estimate")
@@ -123,7 +123,9 @@ def read_history(folder: Path) -> History:
         if settings and (folder / IDENTITY).exists():
             # Runs of an environment or algorithm that the user has edited in between are not seeds of one group.
             parts = read_json(folder / IDENTITY, keys=["parts"])["parts"]
-            code = Identity(parts={name: digest for name, digest in parts.items() if name != INIT_PART}).suffix
+            code = Identity(
+                parts={name: digest for name, digest in parts.items() if not name.startswith(START_PARTS)}
+            ).suffix
             settings["code"] = code.removeprefix("-") or None
         rows = read_metrics(folder) if (folder / METRICS).exists() else []
     except (FlipsafeError, ValueError, csv.Error):

@@ -18,6 +18,7 @@ ADDED: Settings = {
     **{"model.name": "mlp", "model.activation": "relu", "model.layer_norm": False},
     **{"algo.charge_falls": False, "algo.kl": 0.0, "algo.settle": 1.0, "algo.grid": 0, "algo.wariness": 0.05},
     **{"algo.keep_best": False, "shield.restarts": 0.0, "shield.margin": 0.0},
+    **{"shield.init": None, "shield.finetune": False},
 }
 
 # fmt: off
@@ -52,6 +53,11 @@ NOT_IN_NAME |= {"coin", "max_episodes", "launcher", "address"}
 
 def is_old(written: Settings) -> bool:
     return written.keys() >= ALWAYS_WRITTEN and "env.horizon" not in written
+
+
+def levels_share_a_barrier(written: Settings) -> bool:
+    """In an old flip each level learns its own."""
+    return not is_old(written)
 
 
 def upgrade(written: Settings) -> Settings:
