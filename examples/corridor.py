@@ -20,15 +20,23 @@ class Corridor(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.position, self.speed = self.np_random.uniform(0, 0.1), 0.0
+        if options and "restart_state" in options:
+            self.position, self.speed = options["restart_state"]
         return self.observe(), {}
 
     def step(self, action):
         self.speed = min(max(self.speed + 0.2 * float(action[0]), 0.0), 1.0)
         self.position = min(self.position + 0.03 * self.speed, 1.0)
         cost = float(0.4 < self.position < 0.7 and self.speed > 0.5)
+        # Optional, for a barrier: how far the cart is from such a step, in position or in speed.
+        clearance = max(0.4 - self.position, self.position - 0.7, 0.5 - self.speed)
         arrived = self.position == 1.0
         reward = 0.3 * self.speed - 0.1
-        return self.observe(), reward, arrived, False, {"cost": cost}
+        return self.observe(), reward, arrived, False, {"cost": cost, "clearance": clearance}
+
+    def restart_state(self):
+        """Optional, for a barrier: all that `reset` needs to go on from here."""
+        return [self.position, self.speed]
 
     def observe(self):
         return np.array([self.position, self.speed], np.float32)

@@ -99,7 +99,7 @@ def make(task: Task, num_envs: int, seed: np.random.SeedSequence, threads: int =
     env, found = host(task, num_envs, seed, threads), task.survey
     if not found.reproducible:
         say_once(task.label, f"draws numbers that flipsafe cannot seed, so a rerun gives other results. {USE_SEED}")
-    env.dependence = found.dependence
+    env.dependence, env.gives_clearance = found.dependence, found.gives_clearance
     if env.max_episode_cost is not None and task.max_episode_cost is None and _lengthened(task):
         say_once(task.label, "has a max_episode_cost for shorter episodes. Set env.max_episode_cost for these.")
         env.guard.cap = None

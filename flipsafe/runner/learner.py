@@ -108,7 +108,7 @@ def describe_shield(algorithm: Algorithm, rollout: Rollout) -> str:
     elif config.restarts * env.num_envs < 1:
         restarts = "off" + " (too few envs)" * bool(config.restarts)
     else:
-        restarts = "not available (the task cannot set its state)"
+        restarts = "not available (the task has no restart_state)"
     margin = f"{config.margin:g}" if config.margin else "off"
     if config.margin and not env.track_clearance():
         margin = "not available (the task gives no clearance)"

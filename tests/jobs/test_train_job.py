@@ -262,17 +262,13 @@ def test_the_shipped_example_trains_within_its_limit(tmp_path, monkeypatch):
     assert Checkpoint.load(tmp_path).task == env.id
 
 
-class Diverging(Gamble):
-    steps = 0
-
-    def step(self, action):
-        obs, *rest = super().step(action)
-        self.steps += 1
-        return obs * (np.inf if self.steps > 80 else 1), *rest
-
-
 @every_algorithm
 def test_a_diverging_simulation_stops_the_run_and_keeps_its_checkpoint(name, tmp_path):
+    class Diverging(Gamble):
+        def step(self, action):
+            obs, *rest = super().step(action)
+            return obs * (np.inf if (tmp_path / "policy.safetensors").exists() else 1), *rest
+
     with pytest.raises(FlipsafeError, match="Diverging"):
         fitted(tmp_path, name, Diverging)
     assert np.isfinite(weights(tmp_path)).all()

@@ -41,6 +41,27 @@ class Pid(Countdown):
         return obs, os.getpid(), *rest
 
 
+class Slope(gymnasium.Env):
+    """Moves by its action, and falls over the edge. It gives restarts and a clearance."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = spaces.Box(-1.0, 1.0, (1,))
+    edge = 5.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = options["restart_state"][0] if options else self.np_random.random()
+        return np.array([self.x]), {}
+
+    def step(self, action):
+        self.x += float(action[0])
+        fell = self.x > self.edge
+        return np.array([self.x]), 0.0, fell, False, {"cost": float(fell), "clearance": self.edge - self.x}
+
+    def restart_state(self):
+        return [self.x]
+
+
 def build(task, num_envs=4, seed=0, threads=1, **settings):
     """From an id, a `Task` or a factory."""
     if not isinstance(task, catalog.Task):

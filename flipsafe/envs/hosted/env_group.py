@@ -4,6 +4,7 @@ This file also runs in the official package's interpreter (Python 3.10, NumPy 1,
 imports nothing from flipsafe.
 """
 
+import math
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +19,9 @@ HERE = str(Path(__file__).parent)
 LONGEST_EPISODE = 20_000  # steps, for an environment that declares no time limit
 SCALARS: Any = (float, int, np.floating, np.integer, np.bool_)
 DECLARED = ("safety_inputs", "max_episode_cost", "cost_names")  # optional attributes of an environment
+RESTART = "restart_state"  # an optional method that gives the state, and the option of reset() that takes it
+REMEMBERING = ("FrameStackObservation", "DelayObservation")  # wrappers whose observations show earlier steps
+NO_RESTARTS = "Or train without restarts: shield.restarts=0."
 
 
 class BrokenEnv(Exception):
@@ -64,6 +68,14 @@ def check_finite(values: np.ndarray, name: str) -> None:
         raise BrokenEnv(f"returned {'NaN' if np.isnan(values).any() else 'infinity'} in its {name}.")
 
 
+def check_state_sizes(sizes: set[int]) -> None:
+    if len(sizes) > 1:
+        raise BrokenEnv(
+            f"returned {min(sizes)} numbers from {RESTART}() at one time and {max(sizes)} at another. "
+            "Pad the state to one size."
+        )
+
+
 def check_observations(space: spaces.Space) -> None:
     if isinstance(space, (spaces.Dict, spaces.Tuple)):
         for part in space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces:
@@ -101,8 +113,8 @@ class Seeding:
         self.unused = dict(enumerate(seeds))
         return [factory() for _ in seeds]
 
-    def reset(self, i: int, env: Any) -> Any:
-        return env.reset(seed=self.unused.pop(i, None))
+    def reset(self, i: int, env: Any, **options: Any) -> Any:
+        return env.reset(seed=self.unused.pop(i, None), **({"options": options} if options else {}))
 
     def turns(self) -> AbstractContextManager[Callable[[int], None] | None]:
         """Surrounds all use of the copies. It may give a function to call before each copy's turn."""
@@ -137,13 +149,15 @@ class EnvGroup:
         # Images stay as bytes, an eighth of the size.
         self.image = len(self.box_shape or ()) > 1 and self.space.dtype == np.uint8
         self.obs = np.zeros((len(seeds), spaces.flatdim(self.space)), np.uint8 if self.image else float)
+        self.tracking = False  # whether steps give the clearance
+        self.state_size: int | None = None
 
     def describe(self) -> dict[str, Any]:
         description = {"observation_space": self.space, "action_space": self.actions, "horizon": self.horizon}
         stack = [*layers(self.envs[0]), getattr(self.envs[0], "unwrapped", None)]
         for name in DECLARED:
             description[name] = next((x for layer in stack if (x := getattr(layer, name, None)) is not None), None)
-        return description
+        return description | {"restartable": any(callable(getattr(type(layer), RESTART, None)) for layer in stack[:-1])}
 
     def reset(self, mask: list[bool]) -> np.ndarray:
         with self.seeding.turns() as turn:
@@ -156,12 +170,54 @@ class EnvGroup:
         check_finite(self.obs, "observation")
         return self.obs.copy()
 
-    def restart(self, i: int) -> Any:
-        result = self.seeding.reset(i, self.envs[i])
+    def restart(self, i: int, **options: Any) -> Any:
+        result = self.seeding.reset(i, self.envs[i], **options)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise BrokenEnv("must return (observation, info) from reset().")
         self.ages[i] = 0
         return self.flatten(result[0])
+
+    def snapshot(self, ids: list[int]) -> list[np.ndarray]:
+        return [self.state_of(i) for i in ids]
+
+    def state_of(self, i: int) -> np.ndarray:
+        for layer in layers(self.envs[i]):
+            if hasattr(type(layer), RESTART):
+                break
+            if any(kind.__name__ in REMEMBERING for kind in type(layer).__mro__):
+                raise BrokenEnv(
+                    f"is inside a {type(layer).__name__}, whose earlier observations {RESTART}() does not hold, so a "
+                    f"restart would show a false past. Keep them in the environment itself. {NO_RESTARTS}"
+                )
+        given = getattr(layer, RESTART)()
+        try:
+            state = np.array(given, float)  # a copy, since it may be the simulator's own array
+        except (TypeError, ValueError):
+            state = np.empty(0)
+        if state.ndim != 1 or not state.size:
+            raise BrokenEnv(f"returned {given!r:.80} from {RESTART}(). It must be a flat array of numbers.")
+        self.state_size = self.state_size or state.size
+        check_state_sizes({self.state_size, state.size})
+        check_finite(state, f"{RESTART}()")
+        return state
+
+    def reset_to(self, ids: list[int], states: np.ndarray) -> np.ndarray:
+        """Through `reset`, so that every wrapper begins a new episode."""
+        with self.seeding.turns() as turn:
+            for i, state in zip(ids, states, strict=True):
+                if turn:
+                    turn(i)
+                self.obs[i], self.unplayed[i] = self.restart(i, **{RESTART: state.copy()}), False
+                if not np.allclose(self.state_of(i), state, rtol=1e-4, atol=1e-6):
+                    raise BrokenEnv(
+                        f"is in another state than the one that reset() got as options['{RESTART}']. Set that state "
+                        f"in reset(), and pass the options on in every wrapper. {NO_RESTARTS}"
+                    )
+        check_finite(self.obs, "observation")
+        return self.obs[ids]
+
+    def track_clearance(self) -> None:
+        self.tracking = True
 
     def flatten(self, obs: Any) -> Any:
         if type(obs) is np.ndarray and obs.shape == self.box_shape and (not self.image or obs.dtype == np.uint8):
@@ -184,7 +240,7 @@ class EnvGroup:
         final_obs = np.empty_like(self.obs)
         shape = None if self.image else self.box_shape
         shaped = final_obs.reshape(count, *(shape or (-1,)))
-        extras = Extras(count, repeat)
+        extras = Extras(count, repeat, self.tracking)
         with self.seeding.turns() as turn:
             for i, env in enumerate(self.envs):
                 if turn:
@@ -246,14 +302,19 @@ class EnvGroup:
 
 
 class Extras:
-    """Gathers the named costs and the other numbers in the `info` of one step of all the copies."""
+    """Gathers the named costs, the clearance and the other numbers in the `info` of one step of all the copies."""
 
-    def __init__(self, count: int, repeat: int) -> None:
+    def __init__(self, count: int, repeat: int, tracking: bool) -> None:
         self.count, self.repeat = count, repeat
+        self.clearance = np.full(count, np.inf) if tracking else None
         self.costs: dict[str, np.ndarray] = {}
         self.info: dict[str, list[float]] = {}
 
     def note(self, i: int, k: int, info: Mapping) -> None:
+        if self.clearance is not None and "clearance" in info:
+            if math.isnan(clearance := number(info["clearance"], "clearance")):
+                raise BrokenEnv("returned NaN as its clearance. Give infinity where nothing is near.")
+            self.clearance[i] = min(self.clearance[i], clearance)
         for key, value in info.items():
             if key in self.info and isinstance(value, SCALARS):
                 self.info[key][i] = value
@@ -269,6 +330,8 @@ class Extras:
             elif isinstance(value, SCALARS) and np.isfinite(float(value)):
                 self.info[key] = [np.nan] * self.count
                 self.info[key][i] = value
+            elif key == "clearance":  # so that a survey sees that there is one
+                self.info.setdefault(key, [np.nan] * self.count)
 
-    def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        return self.costs, {key: np.array(values, float) for key, values in self.info.items()}
+    def arrays(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], np.ndarray | None]:
+        return self.costs, {key: np.array(values, float) for key, values in self.info.items()}, self.clearance

@@ -86,10 +86,10 @@ class FullSeeding(Seeding):
         if self.current == i:
             _set_streams(self.shared, self.streams[i])
 
-    def reset(self, i: int, env: Any) -> Any:
+    def reset(self, i: int, env: Any, **options: Any) -> Any:
         if self.habits.seed_each_reset:
             self.unused.setdefault(i, self.seeders[i].getrandbits(32))
-        result = super().reset(i, env)
+        result = super().reset(i, env, **options)
         if self.habits.reseed_after_reset:
             self.reseed(i, env)
         return result

@@ -50,6 +50,7 @@ class Survey:
     step_seconds: float
     reproducible: bool
     dependence: str | None  # why episodes cannot be taken as independent
+    gives_clearance: bool
 
 
 def survey(factory: Callable[[], Any], horizon: int | None) -> Survey:
@@ -90,7 +91,9 @@ def survey(factory: Callable[[], Any], horizon: int | None) -> Survey:
     reproducible = alike or not carries_state
     names = tuple(name for name, numeric in trial.costs.items() if numeric)
     spelt_out = frozenset(costs_spelt_out(code))
-    return Survey(habits, names, spelt_out, trial.seconds / trial.steps, reproducible, dependence)
+    return Survey(
+        habits, names, spelt_out, trial.seconds / trial.steps, reproducible, dependence, trial.gives_clearance
+    )
 
 
 def costs_spelt_out(code: list[FunctionType]) -> set[str]:

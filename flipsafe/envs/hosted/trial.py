@@ -26,7 +26,7 @@ class Trial:
         self.space.seed(0)
         self.actions = [self.random_action() for _ in range(DECISIONS)]
         self.costs: dict[str, bool] = {}  # whether each named cost has held only numbers
-        self.seconds, self.steps = 0.0, 0
+        self.seconds, self.steps, self.gives_clearance = 0.0, 0, False
 
     def random_action(self) -> bytes:
         return np.asarray(self.space.sample(), self.space.dtype).tobytes()
@@ -41,6 +41,7 @@ class Trial:
         self.seconds, self.steps = self.seconds + time.perf_counter() - start, self.steps + int(step.steps[0])
         for name, cost in step.costs.items():
             self.costs[name] = self.costs.get(name, True) and bool(np.isfinite(cost).all())
+        self.gives_clearance |= "clearance" in step.info
         return step
 
     def generators(self) -> dict[bytes, bool]:

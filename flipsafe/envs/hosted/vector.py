@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from flipsafe.envs.base import Step, VecEnv
 from flipsafe.envs.hosted.costs import CostGuard
-from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, Seeding, explain
+from flipsafe.envs.hosted.env_group import BrokenEnv, EnvGroup, Seeding, check_state_sizes, explain
 from flipsafe.envs.hosted.process import Worker
 from flipsafe.errors import FlipsafeError
 
@@ -31,6 +31,7 @@ class Hosted(VecEnv):
 
     dependence: str | None = None  # why its episodes cannot be taken as independent, with the remedy
     naming_advice = ""  # for a cost that is asked for and not found
+    gives_clearance = False
 
     def __init__(self, name: str, num_envs: int, seed: np.random.SeedSequence) -> None:
         self.name, self.num_envs = name, num_envs
@@ -44,10 +45,14 @@ class Hosted(VecEnv):
     @abstractmethod
     def step_copies(self, actions: np.ndarray, repeat: int) -> Step: ...
 
+    @abstractmethod
+    def call(self, method: str, ids: np.ndarray | None = None, *rows: np.ndarray) -> list[Any]:
+        """Each group's answer to a method of `EnvGroup`. It gets its own among the rising `ids`, and their `rows`."""
+
     def adopt(self, description: dict[str, Any]) -> None:
         self.observation_space = description["observation_space"]
         self.action_space = description["action_space"]
-        self.horizon = description["horizon"]
+        self.horizon, self.restartable = description["horizon"], description["restartable"]
         if description["safety_inputs"] is not None:
             inputs = self.safety_inputs = np.asarray(description["safety_inputs"])
             size = spaces.flatdim(self.observation_space)
@@ -80,6 +85,28 @@ class Hosted(VecEnv):
         with blaming(self.name):
             return self.guard.check(self.step_copies(actions, repeat))
 
+    def snapshot(self, ids: np.ndarray) -> np.ndarray | None:
+        if not self.restartable:
+            return None
+        order = ids.argsort()
+        with blaming(self.name):
+            states = [state for group in self.call("snapshot", ids[order]) for state in group]
+            check_state_sizes(set(map(len, states)))
+        return np.stack(states)[order.argsort()]
+
+    def reset_to(self, ids: np.ndarray, rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """No start is shifted: only the user knows which states near a given one are valid."""
+        order = ids.argsort()
+        self.guard.spent[ids] = -np.inf  # the cap was declared for episodes from true starts
+        with blaming(self.name):
+            return np.concatenate(self.call("reset_to", ids[order], rows[order]))[order.argsort()]
+
+    def track_clearance(self) -> bool:
+        if self.gives_clearance:
+            with blaming(self.name):
+                self.call("track_clearance")
+        return self.gives_clearance
+
 
 class InProcess(Hosted):
     def __init__(
@@ -101,6 +128,9 @@ class InProcess(Hosted):
 
     def step_copies(self, actions: np.ndarray, repeat: int) -> Step:
         return Step(*self.group.step(actions.tobytes(), repeat))
+
+    def call(self, method: str, ids: np.ndarray | None = None, *rows: np.ndarray) -> list[Any]:
+        return [getattr(self.group, method)(*([] if ids is None else [ids.tolist(), *rows]))]
 
     def close(self) -> None:
         self.group.close()
@@ -155,9 +185,18 @@ class InWorkers(Hosted):
 
     def step_copies(self, actions: np.ndarray, repeat: int) -> Step:
         replies = self.ask([("step", actions[share].tobytes(), repeat) for share in self.shares])
-        *arrays, costs, info = zip(*replies, strict=True)
+        *arrays, costs, info, clearance = zip(*replies, strict=True)
         fields: list[Any] = [*map(np.concatenate, arrays), self.merge(costs, 0.0, repeat), self.merge(info, np.nan)]
-        return Step(*fields)
+        return Step(*fields)._replace(clearance=None if clearance[0] is None else np.concatenate(clearance))
+
+    def call(self, method: str, ids: np.ndarray | None = None, *rows: np.ndarray) -> list[Any]:
+        def arguments(share: slice) -> list[Any]:
+            if ids is None:
+                return []
+            own = (ids >= share.start) & (ids < share.stop)
+            return [(ids[own] - share.start).tolist(), *(x[own] for x in rows)]
+
+        return self.ask([(method, *arguments(share)) for share in self.shares])
 
     def merge(self, parts: tuple[dict[str, np.ndarray], ...], absent: float, *shape: int) -> dict[str, np.ndarray]:
         """The workers' columns as one, though not every worker has every key."""
