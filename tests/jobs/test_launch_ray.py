@@ -14,7 +14,7 @@ import psutil
 import pytest
 from launch_cases import dawdling, has_ended, level_workers, outcome, sweep, undisturbed, until
 
-from flipsafe import EnvConfig, FlipConfig, FlipsafeError
+from flipsafe import BarrierConfig, EnvConfig, FlipConfig, FlipsafeError
 from flipsafe.components import locate
 from flipsafe.errors import Interrupted
 from flipsafe.launch.local import check_launcher, train_all
@@ -121,7 +121,7 @@ class TestTwoNodes:
         for index, run in enumerate(runs):
             assert outcome(run.out) == undisturbed(run, task, tmp_path / str(index))
 
-    def test_the_users_env_class_and_init_policy_travel(self, on_ray, tmp_path, monkeypatch):
+    def test_the_users_env_class_init_policy_and_barrier_travel(self, on_ray, tmp_path, monkeypatch):
         package, log = tmp_path / "shipped_envs", tmp_path / "loaded from"
         package.mkdir()
         (package / "__init__.py").write_text(MODULE)
@@ -129,10 +129,11 @@ class TestTwoNodes:
         # The nodes work in another folder, where these relative paths lead nowhere.
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "path", list(sys.path))
-        keys = {"env": EnvConfig("shipped_envs:Shipped-v0", "gym"), "steps": 500, **on_ray}
-        (first,), task, _ = sweep("first", levels=1, threads=1, **keys)
+        keys = {"env": EnvConfig("shipped_envs:Shipped-v0", "gym"), "steps": 500, "episodes": 2, **on_ray}
+        (first,), task, _ = sweep("first", levels=1, threads=1, shield=BarrierConfig([4]), **keys)
         fit(first, task)
-        runs, task, config = sweep("flip", init=first.out, risk=locate("shipped_envs:Doubled")(), **keys)
+        keys |= {"init": first.out, "shield": BarrierConfig(init=first.out)}
+        runs, task, config = sweep("flip", risk=locate("shipped_envs:Doubled")(), **keys)
         log.unlink()
         runs[1] = replace(runs[1], env=replace(runs[1].env, num_envs=-1))
 
