@@ -67,9 +67,10 @@ def preset(family: str, repeat: int | None = None) -> dict[str, Any]:
 
 
 def tune(config: Training, task: Task) -> Training:
-    """Fill in the open values of the algorithm and the shield."""
+    """Fill in the open values of the algorithm and the shield. A flip leaves the margin to its levels."""
     values = preset(task.family, config.env.action_repeat)
-    return replace(config, algo=_fill(config.algo, values["algo"]), shield=_fill(config.shield, values["shield"]))
+    algo = _fill(config.algo, values["algo"] | {"margin": None})
+    return replace(config, algo=algo, shield=_fill(config.shield, values["shield"]))
 
 
 def _fill(group: Settings, values: dict[str, Any]) -> Settings:

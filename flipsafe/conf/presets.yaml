@@ -6,6 +6,10 @@ general:
     {grid: 0, lr: 0.003, passes: 2, entropy: 0.04, trace: 0.95, charge_falls: false, kl: 0.0, settle: 1.0, margin: 0.12}
   shield: {caution: 0.02}
 
+example:
+  # A softmax can take either of two routes, where a Gaussian heads between them.
+  algo: {grid: 3, trace: 0.97}
+
 wheeled:
   steps: 10_000_000
   action_repeat: 4
