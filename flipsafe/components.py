@@ -22,6 +22,11 @@ class Component:
             cls.name = f"{cls.__module__}:{cls.__qualname__}"
             cls.__annotations__.pop("name", None)  # so that @dataclass leaves it alone
 
+    @property
+    def capturable(self) -> bool:
+        """Whether a CUDA graph may replay its tensor code, and skip its Python. A user's class must say so itself."""
+        return type(self).__module__.startswith("flipsafe.")
+
     def check(self) -> None:
         """Refuse values that are out of range."""
 

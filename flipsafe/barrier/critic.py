@@ -18,6 +18,7 @@ from flipsafe.barrier.config import BarrierConfig
 from flipsafe.barrier.targets import NEAR, ROUNDING, barrier_targets, cost_unit, escape_targets, whole_units
 from flipsafe.errors import FlipsafeError
 from flipsafe.models.config import MLP, InputSpec
+from flipsafe.models.devices import Graphs
 from flipsafe.models.head import HeadedNetwork
 from flipsafe.models.parameters import FlatParameters, Optimizer, seeded
 from flipsafe.policies.barriers import Barrier, ContinuousBarrier
@@ -54,7 +55,7 @@ class BarrierCritic(Stateful, ABC):
         self.memory = Reservoir(config.memory, 2 * size + action_width + 2)
         self.memory_mean, self.memory_scale = np.zeros(size, np.float32), np.ones(size, np.float32)
         self.loss, self.dtype = 0.0, gradient_dtype(problem.device, MLP())
-        self.background = Background(problem.threads)
+        self.background = Background(problem.threads, problem.device)
         self.build(0.0 if self.whole_budget else 1.0)
 
     @abstractmethod
@@ -89,7 +90,7 @@ class BarrierCritic(Stateful, ABC):
             network = self._new_network()
         nn.init.constant_(network.head.bias, OPTIMISM)
         self.online, self.target, self.published = (FlatParameters(deepcopy(network), self.device) for _ in range(3))
-        self.optimizer = Optimizer(self.online)
+        self.optimizer, self.graphs = Optimizer(self.online), Graphs(self.device)
 
     def restart(self) -> None:
         """Believe again that everything is safe."""
@@ -155,7 +156,8 @@ class BarrierCritic(Stateful, ABC):
         replayed = self.memory.sample(max(wanted - len(fresh), 0), self.rng)
         rows = torch.from_numpy(np.concatenate([fresh, replayed])).to(self.device)
         lr, size = self.config.lr * lr_scale, min(self.config.minibatch, wanted // FEWEST_STEPS)
-        losses = [self._descend(*self._fields(part), lr) for (part,) in minibatches([rows], size, 1, self.rng)]
+        shuffled = minibatches([rows], size, 1, self.rng)
+        losses = [self.graphs.call(self._descend, *self._fields(part), lr).clone() for (part,) in shuffled]
         self.loss = float(torch.stack(losses).mean())
 
     def _transitions(self, batch: Batch) -> np.ndarray:

@@ -10,19 +10,19 @@ from typing import Any, TypeVar
 import yaml
 
 from flipsafe.algos import AlgoConfig
+from flipsafe.algos.common.config import ProximalConfig
 from flipsafe.barrier.config import BarrierConfig, ShieldConfig
 from flipsafe.conf.schema import DEFAULT_TASK, EnvConfig, JobConfig, TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
+from flipsafe.models.config import MLP
 from flipsafe.risk.measures import Risk
 
 Factory = Callable[[], Any]
 Training = TypeVar("Training", bound=TrainConfig)
 Settings = TypeVar("Settings", bound=TrainConfig | EnvConfig | AlgoConfig | ShieldConfig)
 
-UPDATES = 400  # a short run takes smaller batches, to get about this many
-SMALLEST_BATCH, LARGEST_BATCH = 1024, 16_384  # decisions
-SHORTEST_ROLLOUT = 32
+SMALLEST_BATCH = 1024  # decisions
 SHIELD_STEPS = {1e-2: 3, 1e-3: 6, 1e-4: 10}  # times the steps of a run without one, by the chance that is allowed
 
 
@@ -59,18 +59,30 @@ def _presets() -> dict[str, dict[str, Any]]:
     return yaml.safe_load((files("flipsafe.conf") / "presets.yaml").read_bytes())
 
 
-def preset(family: str, repeat: int | None = None) -> dict[str, Any]:
-    """The steps, the action repeat and the algorithm's values for a family of tasks."""
+def preset(family: str, repeat: int | None = None, gpu: bool = False) -> dict[str, Any]:
+    """The steps, the action repeat, the sizes of batches and the algorithm's values for a family of tasks."""
     general, own = _presets()["general"], _presets().get(family, {})
     algo = general["algo"] | own.get("algo", {}) | (own.get("algo_without_repeat", {}) if repeat == 1 else {})
-    return general | own | {"algo": algo}
+    larger = own.get("gpu", {}) if gpu else {}
+    return general | own | larger | {"algo": algo | larger.get("algo", {})}
+
+
+def _preset_of(config: TrainConfig, task: Task) -> dict[str, Any]:
+    plain = type(config.model) is MLP and not isinstance(config.shield, BarrierConfig)
+    gpu = config.device != "cpu" and plain and isinstance(config.algo, ProximalConfig)
+    return preset(task.family, config.env.action_repeat, gpu)
 
 
 def tune(config: Training, task: Task) -> Training:
     """Fill in the open values of the algorithm and the shield. A flip leaves the margin to its levels."""
-    values = preset(task.family, config.env.action_repeat)
+    values = _preset_of(config, task)
     algo = _fill(config.algo, values["algo"] | {"margin": None})
     return replace(config, algo=algo, shield=_fill(config.shield, values["shield"]))
+
+
+def as_named(config: Training, task: Task) -> Training:
+    """What a default folder is named after. A run may move between devices, so the name cannot follow them."""
+    return tune(replace(config, device="cpu"), task)
 
 
 def _fill(group: Settings, values: dict[str, Any]) -> Settings:
@@ -86,7 +98,7 @@ def shield_steps(risk: Risk) -> int:
 def settle(config: TrainConfig, task: Task) -> TrainConfig:
     """The config with every None that bears on the result replaced by its value for this task."""
     config.algo.check_risk(config.risk)
-    values = preset(task.family, config.env.action_repeat)
+    values = _preset_of(config, task)
     repeat = config.env.action_repeat or values["action_repeat"]
     shield = config.shield
     if config.algo.needs_shield and not isinstance(shield, BarrierConfig):
@@ -94,8 +106,10 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     steps = int(config.steps or values["steps"] * (shield_steps(config.risk) if shield.learns else 1))
     algo = _fill(config.algo, values["algo"])
 
-    batch = min(max(steps // (repeat * UPDATES), SMALLEST_BATCH), LARGEST_BATCH)
-    envs = config.env.num_envs or min(2 ** int(math.log2(batch / SHORTEST_ROLLOUT)), 256, catalog.width(task))
+    sizes = values["sizes"]
+    batch = min(max(steps // (repeat * sizes["updates"]), SMALLEST_BATCH), sizes["largest_batch"])
+    most = sizes["most_envs"] if task.backend == "native" else min(sizes["most_envs"], catalog.width(task))
+    envs = config.env.num_envs or min(2 ** int(math.log2(batch / sizes["shortest_rollout"])), most)
     return replace(
         config,
         env=replace(config.env, id=task.id, backend=task.backend, action_repeat=repeat, num_envs=envs),

@@ -1,9 +1,13 @@
 # Values for the keys that a config leaves at null. A task takes `general`, and over that its family's.
+# Over those go the values under `gpu`, for an algorithm like PPO with an MLP and no shield: the runs they were tuned on.
 general:
   steps: 1_000_000
   action_repeat: 1
+  # A short run takes smaller batches, to get about this many updates. The other sizes count decisions.
+  sizes: {updates: 400, largest_batch: 16_384, shortest_rollout: 32, most_envs: 256}
   algo:
-    {grid: 0, lr: 0.003, passes: 2, entropy: 0.04, trace: 0.95, charge_falls: false, kl: 0.0, settle: 1.0, margin: 0.12}
+    {grid: 0, lr: 0.003, passes: 2, entropy: 0.04, trace: 0.95, charge_falls: false, kl: 0.0, settle: 1.0, margin: 0.12,
+     minibatch: 1024}
   shield: {caution: 0.02}
 
 example:
@@ -19,6 +23,9 @@ wheeled:
   shield: {caution: 0.1}
   # These robots move so little in one step that its neighbours do the work of a second pass.
   algo_without_repeat: {passes: 1}
+  gpu:
+    sizes: {updates: 150, largest_batch: 65_536, shortest_rollout: 16, most_envs: 4096}
+    algo: {minibatch: 4096}
 
 legged:
   steps: 10_000_000
@@ -32,3 +39,6 @@ velocity:
   # A gait just under a speed limit needs a narrow Gaussian, which large updates throw off. And one small update can
   # move the cost by a tenth, so the margin is wide.
   algo: {lr: 0.0012, passes: 4, entropy: 0.05, trace: 0.96, charge_falls: true, kl: 0.025, settle: 0.2, margin: 0.25}
+  gpu:
+    sizes: {updates: 400, largest_batch: 32_768, shortest_rollout: 16, most_envs: 1024}
+    algo: {minibatch: 2048}

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from flipsafe.barrier.calibration import thresholds_around, with_threshold
-from flipsafe.conf.defaults import Factory, inherit, thread_count, tune
+from flipsafe.conf.defaults import Factory, as_named, inherit, thread_count, tune
 from flipsafe.conf.schema import FlipConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
@@ -116,7 +116,7 @@ def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, T
     config = replace(config, env=replace(config.env, backend=task.backend))
     identity = folders.identify(config, task)
     folder = Path(
-        out or folders.default_folder(tune(config, task), *words, free=UNNAMED, identity=identity)
+        out or folders.default_folder(as_named(config, task), *words, free=UNNAMED, identity=identity)
     ).expanduser()
     config = inherit(folders.with_old_defaults(config, folder), folders.stored_config(folder))
     config = replace(tune(config, task), out=str(folder))

@@ -66,6 +66,14 @@ class Context(Stateful):
     def gumbel(self, width: int) -> Array:
         return -np.log(self.rng.standard_exponential((len(self.age), width)))
 
+    def stray(self, choices: Array, chance: float) -> Array:
+        """With this chance, a row of (N, K) flags gets one random flag in place of its own."""
+        if chance:
+            free = self.rng.random(len(choices)) < chance
+            choices[free] = False
+            choices[free, self.rng.integers(choices.shape[1], size=free.sum())] = True
+        return choices
+
 
 class Decision(NamedTuple):
     """`extras` are arrays with a row for each episode, which a rollout stacks for the learner. The built-in ones:

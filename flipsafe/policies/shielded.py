@@ -75,9 +75,5 @@ class Shielded(Policy):
         if cornered := Rows(safest[:, 0] > self.threshold):
             fallback = fallback[cornered.ids]
             best = fallback <= row_min(fallback) + TIE * self.threshold
-            if self.explore:
-                free = context.rng.random(len(best)) < self.explore
-                best[free] = False
-                best[free, context.rng.integers(best.shape[1], size=free.sum())] = True
-            allowed = cornered.put(best, allowed)
+            allowed = cornered.put(context.stray(best, self.explore), allowed)
         return allowed, safest

@@ -34,6 +34,25 @@ def as_tensors(x: Any, device: torch.device | str = "cpu") -> Any:
     return x
 
 
+def refresh(twin: Any, x: Any) -> bool:
+    """Copy x's values into what `as_tensors` made of an earlier x. False if more than values have changed."""
+    match x:
+        case np.ndarray():
+            if same := isinstance(twin, Tensor) and twin.shape == x.shape:
+                twin.copy_(torch.from_numpy(x))
+            return same
+        case Network():
+            if not (isinstance(twin, TorchNetwork) and twin.design == x.design):
+                return False
+            theirs = x.state_dict()
+            return all(refresh(tensor, theirs[name]) for name, tensor in twin.module.state_dict().items())
+        case Bounds() | list():
+            return isinstance(twin, type(x)) and len(twin) == len(x) and all(map(refresh, twin, x))
+        case Policy() | BaseBarrier() | Normaliser():
+            return type(twin) is type(x) and all(refresh(vars(twin).get(key), part) for key, part in vars(x).items())
+    return twin is x or twin == x
+
+
 class Noise(NamedTuple):
     """All the random numbers of one step, with a row for each episode."""
 
@@ -60,3 +79,11 @@ class TensorContext(Context):
 
     def gumbel(self, width: int) -> Tensor:
         return self.rng.gumbel[:, :width]
+
+    def stray(self, choices: Tensor, chance: Tensor | float) -> Tensor:
+        if not (isinstance(chance, Tensor) or chance):
+            return choices
+        # A toss under the chance is still uniform, so it also picks the flag.
+        toss, count = self.toss()[:, None], choices.shape[1]
+        pick = (toss / chance * count).floor().clamp(max=count - 1)
+        return torch.where(toss < chance, torch.arange(count, device=toss.device) == pick, choices)

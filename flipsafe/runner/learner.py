@@ -23,6 +23,7 @@ from flipsafe.policies.mixture import Mixture
 from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.measures import Risk, budget_of
+from flipsafe.runner.gpu_rollout import GpuRollout
 from flipsafe.runner.rollout import Rollout
 from flipsafe.state import Arrays
 
@@ -81,9 +82,11 @@ def build_algorithm(
     return Shielding(algorithm, wariness, critic, kept.threshold)
 
 
-def build_rollout(env: VecEnv, risk: Risk, algorithm: Algorithm, rng: np.random.Generator) -> Rollout:
+def build_rollout(
+    env: VecEnv, risk: Risk, algorithm: Algorithm, rng: np.random.Generator, device: str = "cpu"
+) -> Rollout:
     """With the restarts and the margin of a barrier that learns, as far as the task can give them."""
-    rollout = Rollout(env, [risk], rng)
+    rollout = Rollout(env, [risk], rng) if device == "cpu" else GpuRollout(env, [risk], rng, device)
     if isinstance(algorithm, Shielding):
         config = algorithm.critic.config
         rollout.restarts = Restarts.of(env, config.restarts, rng.spawn(1)[0])

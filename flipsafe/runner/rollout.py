@@ -52,7 +52,7 @@ class Rollout(Stateful):
             context.state = np.zeros((env.num_envs, policy.state_size), np.float32)
         # What each decision starts from, and what the last one led to.
         obs, age, spent, state = (
-            _buffer(first, decisions + 1) for first in (self.obs, context.age, context.spent, context.state)
+            self.buffer(first, decisions + 1) for first in (self.obs, context.age, context.spent, context.state)
         )
         shape = (decisions, env.num_envs)
         reward, steps = np.empty(shape), np.empty(shape, np.int64)
@@ -127,11 +127,10 @@ class Rollout(Stateful):
             true_starts=true_starts,
         )
 
-
-def _buffer(first: np.ndarray, length: int) -> np.ndarray:
-    buffer = np.empty((length, *first.shape), first.dtype)
-    buffer[0] = first
-    return buffer
+    def buffer(self, first: np.ndarray, length: int) -> np.ndarray:
+        buffer = np.empty((length, *first.shape), first.dtype)
+        buffer[0] = first
+        return buffer
 
 
 def _finite_means(values: dict[str, list[np.ndarray]]) -> Metrics:

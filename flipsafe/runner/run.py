@@ -10,7 +10,7 @@ import numpy as np
 
 from flipsafe.algos import Assured
 from flipsafe.algos.common.batch import Algorithm, Problem
-from flipsafe.conf.defaults import Factory, choose_task, inherit, settle, thread_count, tune
+from flipsafe.conf.defaults import Factory, as_named, choose_task, inherit, settle, thread_count
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.base import VecEnv
@@ -71,7 +71,7 @@ def place(config: TrainConfig, task: Task, identity: Identity | None = None, ahe
     """
     words = _words(config, task)
     out = config.out or old_default_folder(config, *words, free=FREE)
-    folder = Path(out or default_folder(tune(config, task), *words, free=FREE, identity=identity)).expanduser()
+    folder = Path(out or default_folder(as_named(config, task), *words, free=FREE, identity=identity)).expanduser()
     old = stored_config(folder)
     config = starts.as_stored(inherit(with_old_defaults(replace(config, out=str(folder)), folder), old), old)
     config = settle(config if old or ahead else _with_saved_repeat(config), task)
@@ -185,9 +185,8 @@ def _make_trainer(config: TrainConfig, task: Task, stack: ExitStack) -> Trainer:
 
     stack.enter_context(small_products())
     algorithm = _build(config, env, threads, np.random.default_rng(learner_seed))
-    trainer = Trainer(
-        config, task, algorithm, build_rollout(env, config.risk, algorithm, np.random.default_rng(rollout_seed))
-    )
+    rollout = build_rollout(env, config.risk, algorithm, np.random.default_rng(rollout_seed), config.device)
+    trainer = Trainer(config, task, algorithm, rollout)
     if state:
         try:
             trainer.resume(state)

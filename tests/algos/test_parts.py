@@ -133,7 +133,8 @@ def test_moments_equal_those_of_all_the_data():
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
 def test_the_critic_learns_values_in_any_units(scale):
-    critic = Critic(BOX, PPOLag(hidden=[16], critic_lr=0.02), MLP(), InputSpec(3, (3,)), 2, np.random.default_rng(0))
+    config = PPOLag(hidden=[16], critic_lr=0.02, minibatch=1024)
+    critic = Critic(BOX, config, MLP(), InputSpec(3, (3,)), 2, np.random.default_rng(0))
     inputs = torch.randn(256, 3, generator=torch.Generator().manual_seed(0))
     targets = torch.stack([scale * (inputs[:, 0] + 7), torch.zeros(256)], 1)
     for _ in range(30):

@@ -16,7 +16,8 @@ from flipsafe.algos.common.critic import Critic
 from flipsafe.algos.common.trainable import TrainablePolicy, distribution_for
 from flipsafe.models.actor import MASKED
 from flipsafe.models.config import MLP
-from flipsafe.policies.neural import NeuralPolicy
+from flipsafe.models.devices import native
+from flipsafe.policies.arrays import Array, namespace
 from flipsafe.risk.measures import budget_of
 from flipsafe.state import Stateful
 
@@ -65,7 +66,7 @@ class ActorCritic(Stateful):
         inputs = self.policy.inputs._replace(size=self.policy.inputs.size + self.policy.state_size + problem.risk.timed)
         self.critic = Critic(problem, config, model, inputs, 1 + len(self.constraints), critic_rng)
         discounts = [config.discount, *(config.cost_discount for _ in self.constraints)]
-        self.discounts = np.array(discounts, np.float32) ** problem.repeat
+        self.discounts = self._native(np.array(discounts, np.float32) ** problem.repeat)
 
     def lr_scale(self, progress: float) -> float:
         """The factor on learning rates and the KL radius."""
@@ -86,7 +87,8 @@ class ActorCritic(Stateful):
 
         signals = [self.config.reward(batch, self.problem.risk), *(self._signal(batch, c) for c in self.constraints)]
         stacked, trace = np.stack(signals, 2, dtype=np.float32), self.config.trace**self.problem.repeat
-        estimates = gae(stacked, values, next_values, batch.ended[..., None], self.discounts, trace)
+        ended = self._native(batch.ended[..., None])
+        estimates = gae(self._native(stacked), values, next_values, ended, self.discounts, trace)
         advantages = self._tensor(estimates).flatten(0, 1)
         targets = advantages + self._tensor(values).flatten(0, 1)
 
@@ -104,23 +106,23 @@ class ActorCritic(Stateful):
             metrics,
         )
 
-    def _values(self, batch: Batch) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    def _values(self, batch: Batch) -> tuple[Tensor, Array, Array]:
         """The critic's inputs for each decision, its (T, N, 1 + m) values, and those of the states that followed."""
-        policy = self.policy.snapshot()
-        inputs = self._inputs(policy, *(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for x in self._states(batch)))
+        encode = self.policy.encoder()
+        inputs = self._inputs(encode, *(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for x in self._states(batch)))
         values = self.critic.values(inputs).reshape(*batch.age.shape, -1)
         final_spent = (batch.spent[:-1] + batch.columns["cost"])[batch.ended]
         final_age = (batch.age[:-1] + batch.columns["length"])[batch.ended]
-        final = self._inputs(policy, batch.final_obs, final_spent, final_age, batch.final_state)
-        following = values[1:].copy()
-        following[batch.ended] = self.critic.values(final)
-        following[batch.terminated] = 0
+        final = self._inputs(encode, batch.final_obs, final_spent, final_age, batch.final_state)
+        following, terminated = namespace(values).asarray(values[1:], copy=True), self._native(batch.terminated)
+        following[self._native(batch.ended)] = self.critic.values(final)
+        following[terminated] = 0
         if self.config.charge_falls:
             # Under a large multiplier, a runner would otherwise learn to fall so as to escape later costs.
-            following[batch.terminated, 1:] = values[..., 1:].mean((0, 1))
+            following[..., 1:][terminated] = values[..., 1:].mean((0, 1))
         if self.problem.risk.timed:
             # The critic has a clock, so a time-out is a true end. Reward beyond it would pay for overdrafts.
-            following[batch.timed_out] = 0
+            following[self._native(batch.timed_out)] = 0
         return inputs[: batch.ended.size], values[:-1], following
 
     @staticmethod
@@ -128,13 +130,13 @@ class ActorCritic(Stateful):
         return batch.obs, batch.spent, batch.age, batch.state
 
     def _inputs(
-        self, policy: NeuralPolicy, obs: np.ndarray, spent: np.ndarray, age: np.ndarray, state: np.ndarray
+        self, encode: Callable[..., Array], obs: np.ndarray, spent: np.ndarray, age: np.ndarray, state: np.ndarray
     ) -> Tensor:
         """The policy's inputs, and after them the critic's own: the memory, and a clock if the risk depends on it."""
-        inputs, own = policy.inputs(obs, spent), [state] if self.policy.state_size else []
+        inputs, own = self._tensor(encode(obs, spent)), [state] if self.policy.state_size else []
         if self.problem.risk.timed:
             own.append(4 * np.minimum(age[:, None] / self.constraints[0].length, 2) - 2)
-        return self._tensor(np.concatenate([inputs, *own], axis=1, dtype=np.float32) if own else inputs)
+        return torch.cat([inputs, *(self._tensor(x).float() for x in own)], 1) if own else inputs
 
     def _signal(self, batch: Batch, constraint: Constraint) -> np.ndarray:
         """What the advantages of one risk are estimated from."""
@@ -165,5 +167,8 @@ class ActorCritic(Stateful):
             rows(advantages.unflatten(0, batch.ended.shape)),
         )
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.problem.device)
+    def _native(self, array: np.ndarray) -> Array:
+        return native(array, self.problem.device)
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, device=self.problem.device)

@@ -57,7 +57,7 @@ class NetworkConfig(AlgoConfig):
     trace: Auto[float] = AUTO  # GAE's lambda, per simulator step
     critic_lr: float = 2e-3
     critic_passes: int = 2
-    minibatch: int = 1024
+    minibatch: Auto[int] = AUTO
     wariness: float = 0.05  # under a shield, the price of an action at the threshold, in typical rewards
 
     def check(self) -> None:

@@ -10,8 +10,10 @@ from flipsafe.algos.common.config import NetworkConfig
 from flipsafe.algos.common.minibatches import minibatches, parts
 from flipsafe.algos.common.precision import gradient_dtype
 from flipsafe.models.config import InputSpec, ModelConfig
+from flipsafe.models.devices import Graphs, native
 from flipsafe.models.head import HeadedNetwork
 from flipsafe.models.parameters import FlatParameters, Optimizer, seeded
+from flipsafe.policies.arrays import Array
 from flipsafe.state import Arrays, Stateful
 
 MEMORY = 0.9  # of the targets' mean and standard deviation, per batch
@@ -37,14 +39,15 @@ class Critic(Stateful):
         self.parameters = FlatParameters(self.network, problem.device)
         self.optimizer = Optimizer(self.parameters)
         self.mean, self.std = torch.zeros(2, values, device=problem.device)
-        self.background = Background(problem.threads)
+        self.device, self.background = problem.device, Background(problem.threads, problem.device)
+        self.graphs = Graphs(problem.device, model.capturable)
 
-    def values(self, inputs: Tensor) -> np.ndarray:
+    def values(self, inputs: Tensor) -> Array:
         self.background.wait()
         if not len(inputs):
-            return np.empty((0, len(self.mean)), np.float32)
+            return native(np.empty((0, len(self.mean)), np.float32), self.device)
         outputs = torch.cat(self.background.map(self._outputs, parts([inputs])))
-        return (outputs * self.std + self.mean).numpy(force=True)
+        return native(outputs * self.std + self.mean, self.device)
 
     @torch.no_grad()
     def _outputs(self, part: list[Tensor]) -> Tensor:
@@ -59,7 +62,10 @@ class Critic(Stateful):
         standard = (targets - self.mean) / torch.where(self.std > 0, self.std, 1)
         config = self.config
         for x, y in minibatches([inputs.to(self.dtype), standard], config.minibatch, config.critic_passes, self.rng):
-            self.optimizer.step(torch.nn.functional.mse_loss(self.network(x)[0], y), config.critic_lr * lr_scale)
+            self.graphs.call(self._step, x, y, config.critic_lr * lr_scale)
+
+    def _step(self, inputs: Tensor, targets: Tensor, lr: float) -> None:
+        self.optimizer.step(torch.nn.functional.mse_loss(self.network(inputs)[0], targets), lr)
 
     @torch.no_grad()
     def _rescale(self, targets: Tensor) -> None:
@@ -70,7 +76,8 @@ class Critic(Stateful):
         divisor, head = torch.where(std > 0, std, 1), self.network.head
         head.weight.mul_((self.std / divisor)[:, None])
         head.bias.copy_(torch.where(self.std > 0, (head.bias * self.std + self.mean - mean) / divisor, 0))
-        self.mean, self.std = mean, std
+        self.mean.copy_(mean)
+        self.std.copy_(std)
 
     def state_dict(self) -> Arrays:
         self.background.wait()

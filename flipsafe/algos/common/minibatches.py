@@ -4,14 +4,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-CACHE_ROWS = 2048  # rows whose activations stay in a CPU's cache
+from flipsafe.models.devices import permutation
+
+CACHE_ROWS = 2048  # decisions whose activations stay in a CPU's cache
+GPU_ROWS, GPU_VALUES = 2**15, 2**24  # enough decisions, or inputs, to keep a GPU busy
 
 
-def parts(tensors: Sequence[Any], size: int = CACHE_ROWS) -> list[list[Any]]:
+def part_size(inputs: Tensor) -> int:
+    """How many decisions to put through a network at once."""
+    return min(max(GPU_VALUES // inputs.shape[-1], CACHE_ROWS), GPU_ROWS) if inputs.is_cuda else CACHE_ROWS
+
+
+def parts(tensors: Sequence[Any], size: int | None = None) -> list[list[Any]]:
     """The rows in order."""
+    size = size or part_size(tensors[0])
     return [take(tensors, slice(start, start + size)) for start in range(0, len(tensors[0]), size)]
 
 
@@ -29,6 +37,5 @@ def minibatches(tensors: Sequence[Any], size: int, passes: int, rng: np.random.G
     rows, decisions = len(tensors[0]), tensors[0].shape[:-1].numel()
     count = min(max(round(decisions / size), min(4, decisions // 32), 1), rows)
     for _ in range(passes):
-        order = torch.from_numpy(rng.permutation(rows)).to(tensors[0].device)
-        for ids in order.tensor_split(count):
+        for ids in permutation(rows, rng, tensors[0].device).tensor_split(count):
             yield take(tensors, ids)

@@ -29,12 +29,14 @@ class ObservationStatistics(RunningMeanStd):
             # A safety input between 0 and 1 is taken for a lidar reading.
             lidars = safety[(box.low[safety] == 0) & (box.high[safety] == 1)]
         super().__init__(len(columns) + len(lidars))
+        self.thinned = problem.device != "cpu"  # a GPU's run has more environments than ROWS
         self.layout = Normaliser(np.r_[columns, lidars], len(lidars), self.mean, self.variance)
 
     def add(self, obs: np.ndarray) -> None:
         """Take in a (T, N, D) batch."""
         stride = max(1, obs.shape[0] * obs.shape[1] // ROWS) if self.count else 1
-        self.update(self.layout.features(obs[::-stride].reshape(-1, obs.shape[-1])))
+        apart = max(1, obs.shape[1] // ROWS) if self.thinned else 1
+        self.update(self.layout.features(obs[::-stride, ::apart].reshape(-1, obs.shape[-1])))
 
     def normaliser(self) -> Normaliser:
         mean, variance = self.mean, self.variance

@@ -17,6 +17,7 @@ from flipsafe.algos.common.replay import RingBuffer, multi_step
 from flipsafe.algos.common.trainable import TrainablePolicy
 from flipsafe.algos.sac_lag import SACLag, actor_loss, cautious, soft_target
 from flipsafe.errors import FlipsafeError
+from flipsafe.models.devices import Graphs, native
 from flipsafe.models.distributions import Categorical, SquashedGaussian
 from flipsafe.models.head import HeadedNetwork
 from flipsafe.models.parameters import FlatParameters, Optimizer, seeded
@@ -64,6 +65,7 @@ class SoftActorCritic(Algorithm):
         self.columns = [state, state, self.width, len(discounts), len(discounts)]
         self.memory = RingBuffer(config.memory, sum(self.columns), np.float32)
         self.alpha = 0.05
+        self.graphs = Graphs(problem.device, problem.model.capturable)
 
     def policy(self) -> NeuralPolicy:
         return replace(self.trainable.snapshot(), squash=not self.choices)
@@ -84,28 +86,52 @@ class SoftActorCritic(Algorithm):
         _, multipliers = self.lagrangian.update(self._tensor(signals).flatten(0, 1))
         scale = self._tensor(np.sqrt(1 - self.discounts + 1e-3)) / self.lagrangian.std
 
-        policy, lr = self.policy(), config.lr * max(1 - progress, 0.05)
+        encode, lr = self.trainable.encoder(), config.lr * max(1 - progress, 0.05)
+        count = ACTOR_DELAY * config.minibatch
         for _ in range(math.ceil(config.updates * batch.ended.size / ACTOR_DELAY)):
-            rows = np.split(
-                self.memory.sample(ACTOR_DELAY * config.minibatch, self.rng), np.cumsum(self.columns)[:-1], 1
+            rows = native(self.memory.sample(count, self.rng), self.problem.device)
+            states = rows[:, : 2 * self.columns[0]].reshape(count, 2, -1)
+            here, there = (self._tensor(encode(x[:, :-1], x[:, -1])) for x in (states[:, 0], states[:, 1]))
+            rest = self._tensor(rows[:, 2 * self.columns[0] :])
+            noise = self._noise(count), self._noise(config.minibatch)
+            critic_loss, loss, entropy = self.graphs.call(
+                self._step, here, there, rest, *noise, scale, multipliers, self.alpha, lr
             )
-            here, there = (self._tensor(policy.inputs(x[:, :-1], x[:, -1])).to(self.dtype) for x in rows[:2])
-            action, gained, carry = map(self._tensor, rows[2:])
-            with torch.no_grad():
-                targets = soft_target(gained * scale, carry, *self._expect(self.targets, there), self.alpha)
-            for x, a, y in zip(*(whole.chunk(ACTOR_DELAY) for whole in (here, action, targets)), strict=True):
-                critic_loss = self._fit_critics(x, a, y, lr)
-            values, entropy = self._expect(self.critics, here[: config.minibatch])
-            loss = actor_loss(values, entropy, multipliers, self.alpha)
-            self.actor_optimizer.step(loss, lr)
-            self._follow_entropy(float(entropy.detach().mean()), progress)
+            self._follow_entropy(float(entropy), progress)
         return metrics | self.lagrangian.metrics() | {
             "critic/loss": float(critic_loss),
-            "policy/loss": float(loss.detach()),
+            "policy/loss": float(loss),
             "policy/lr": lr,
             "policy/alpha": self.alpha,
-            "policy/entropy": float(entropy.detach().mean()),
+            "policy/entropy": float(entropy),
         }  # fmt: skip
+
+    def _noise(self, count: int) -> Tensor | None:
+        return None if self.choices else self._tensor(self.rng.standard_normal((count, self.width), np.float32))
+
+    def _step(
+        self,
+        here: Tensor,
+        there: Tensor,
+        rest: Tensor,
+        noise_there: Tensor | None,
+        noise_here: Tensor | None,
+        scale: Tensor,
+        multipliers: Tensor,
+        alpha: float,
+        lr: float,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The critics' steps and then the actor's. Returns their losses and the entropy."""
+        here, there = here.to(self.dtype), there.to(self.dtype)
+        action, gained, carry = rest.split_with_sizes(self.columns[2:], 1)
+        with torch.no_grad():
+            targets = soft_target(gained * scale, carry, *self._expect(self.targets, there, noise_there), alpha)
+        for x, a, y in zip(*(whole.chunk(ACTOR_DELAY) for whole in (here, action, targets)), strict=True):
+            critic_loss = self._fit_critics(x, a, y, lr)
+        values, entropy = self._expect(self.critics, here[: self.config.minibatch], noise_here)
+        loss = actor_loss(values, entropy, multipliers, alpha)
+        self.actor_optimizer.step(loss, lr)
+        return critic_loss, loss.detach(), entropy.detach().mean()
 
     def _transitions(self, batch: Batch, signals: np.ndarray) -> np.ndarray:
         """Rows of a state, the state some decisions on, the action, the signals between, and the discounts left."""
@@ -129,11 +155,11 @@ class SoftActorCritic(Algorithm):
         values = torch.stack([critic(inputs)[0] for critic in twins.module])
         return values.unflatten(2, (self.choices, -1)) if self.choices else values
 
-    def _expect(self, twins: FlatParameters, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _expect(self, twins: FlatParameters, inputs: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         """The (B, 1 + m) values and the (B,) entropy of the present policy; for a box, from one draw."""
         parameters, distribution = self.trainable.actor(inputs), self.trainable.distribution
         if isinstance(distribution, SquashedGaussian):
-            noise = self._tensor(self.rng.standard_normal((len(inputs), self.width), np.float32))
+            assert noise is not None
             action, log_prob = distribution.rsample(parameters, noise)
             return cautious(self._values(twins, inputs, action)), -log_prob
         with torch.no_grad():
@@ -143,7 +169,7 @@ class SoftActorCritic(Algorithm):
     def _fit_critics(self, inputs: Tensor, action: Tensor, targets: Tensor, lr: float) -> Tensor:
         values = self._values(self.critics, inputs, None if self.choices else action)
         if self.choices:
-            values = values[:, torch.arange(len(inputs)), action[:, 0].long()]
+            values = values[:, torch.arange(len(inputs), device=inputs.device), action[:, 0].long()]
         loss = (values - targets).square().mean()
         self.critic_optimizer.step(loss, lr)
         self.targets.flat.lerp_(self.critics.flat, self.config.target_rate)
@@ -154,5 +180,5 @@ class SoftActorCritic(Algorithm):
         target = 0.5 * (1 - progress) * math.log(self.choices) if self.choices else -progress * self.width
         self.alpha = float(np.clip(self.alpha * math.exp(ALPHA_RATE * (target - entropy)), *ALPHA_RANGE))
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.problem.device, torch.float32)
+    def _tensor(self, array: np.ndarray | Tensor) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self.problem.device)

@@ -10,11 +10,14 @@ from flipsafe.models.config import CNN, MLP, ModelConfig
 
 
 def gradient_dtype(device: str, model: ModelConfig) -> torch.dtype:
-    """The precision of minibatch gradients: bfloat16 where the CPU multiplies it natively.
+    """The precision of minibatch gradients: bfloat16 where the device multiplies it natively.
 
     Rounding would pile up in a memory, and a user's module may not expect it.
     """
-    native = device == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    if device == "cpu":
+        native = torch.cpu.get_capabilities().get("avx512_bf16")
+    else:
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.bfloat16 if native and type(model) in (MLP, CNN) else torch.float32
 
 
@@ -28,6 +31,7 @@ def small_products() -> Iterator[None]:
     backend = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     threads, precision = torch.get_num_threads(), backend.fp32_precision
     torch.set_num_threads(1)
+    repeatable, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True  # a GPU's convolutions
     try:
         backend.fp32_precision = "bf16"
         probe = torch.linspace(0, 1, 1024 * 96).view(1024, 96)
@@ -37,4 +41,4 @@ def small_products() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
-        backend.fp32_precision = precision
+        backend.fp32_precision, torch.backends.cudnn.deterministic = precision, repeatable

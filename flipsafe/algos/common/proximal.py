@@ -14,6 +14,7 @@ from flipsafe.algos.common.lagrangian import Lagrangian
 from flipsafe.algos.common.losses import Minibatch, lagrangian_advantage
 from flipsafe.algos.common.minibatches import minibatches, parts
 from flipsafe.algos.common.precision import gradient_dtype
+from flipsafe.models.devices import Graphs
 from flipsafe.models.distributions import Gaussian
 from flipsafe.models.parameters import Optimizer
 from flipsafe.policies.neural import NeuralPolicy
@@ -30,6 +31,7 @@ class ProximalLearner(Algorithm):
         self.actor, self.distribution = self.actor_critic.policy.actor, self.actor_critic.policy.distribution
         self.lagrangian = Lagrangian(problem, self.actor_critic.constraints, config.multiplier)
         self.optimizer = Optimizer(self.actor_critic.policy.parameters)
+        self.graphs = Graphs(problem.device, config.capturable and problem.model.capturable)
         self.kl_lr_scale = 1.0  # the factor on the learning rate that keeps updates near `config.kl`
 
     def policy(self) -> NeuralPolicy:
@@ -58,54 +60,54 @@ class ProximalLearner(Algorithm):
         for index, phase in enumerate(config.phases()):
             anchor = self._parameters(samples) if index else anchor
             packed = samples._replace(advantages=samples.by_row(torch.cat([columns, anchor], 1)))
-            last, loss = self._descend(phase, packed, multipliers, gaps, lr, 0.0 if index else bonus)
+            fixed = phase, multipliers, gaps, lr, bonus if bonus and not index else None
+            for part in minibatches(packed, config.minibatch, config.passes, shared.rng):
+                loss, ratio, parameters = self.graphs.call(self._step, *fixed, *part)
 
         if isinstance(distribution, Gaussian):
             # Actions are clipped, so the bonus could widen a Gaussian without end.
             distribution.log_std.detach().clamp_(max=math.log(max(config.initial_std, 1)))
-        ratio = last.ratio.detach()
         kl = float((ratio - 1 - ratio.clamp(min=1e-30).log()).mean())
         self._follow_kl(kl, shared.lr_scale(progress))
         return metrics | self.lagrangian.metrics() | {
-            "policy/loss": float(loss.detach()),
+            "policy/loss": float(loss),
             "policy/lr": lr,
             "policy/kl": kl,
             "policy/clipped": float(((ratio - 1).abs() > config.clip).float().mean()),
-            "policy/entropy": float(distribution.entropy(last.parameters.detach()).mean()),
+            "policy/entropy": float(distribution.entropy(parameters).mean()),
         }  # fmt: skip
 
     @torch.no_grad()
     def _parameters(self, samples: Samples) -> Tensor:
         return torch.cat([self.actor(*part) for part in parts(samples.observed)])
 
-    def _descend(
+    def _step(
         self,
         phase: Callable[[Minibatch], Tensor],
-        samples: Samples,
         multipliers: Tensor,
         gaps: Tensor,
         lr: float,
-        bonus: float,
-    ) -> tuple[Minibatch, Tensor]:
-        """Make one phase's passes. Returns the last minibatch and its loss."""
-        config, distribution, risks = self.config, self.distribution, 3 + len(multipliers)
-        for part in map(Samples._make, minibatches(samples, config.minibatch, config.passes, self.actor_critic.rng)):
-            parameters, packed = self.actor(*part.observed), part.by_decision(part.advantages)
-            log_ratio = distribution.log_prob(parameters, part.by_decision(part.sample)) - packed[:, 0]
-            minibatch = Minibatch(
-                ratio=log_ratio.clamp(max=20).exp(),
-                advantage=packed[:, 1],
-                reward_advantage=packed[:, 2],
-                risk_advantages=packed[:, 3:risks],
-                multipliers=multipliers,
-                gaps=gaps,
-                distribution=distribution,
-                parameters=parameters,
-                anchor=packed[:, risks:],
-            )
-            loss = phase(minibatch)
-            self.optimizer.step(loss - bonus * distribution.exploration(parameters) if bonus else loss, lr)
-        return minibatch, loss
+        bonus: float | None,
+        *fields: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """One step on a minibatch of `Samples`. Returns its loss, its ratios and the distribution's parameters."""
+        part, distribution, risks = Samples._make(fields), self.distribution, 3 + len(multipliers)
+        parameters, packed = self.actor(*part.observed), part.by_decision(part.advantages)
+        log_ratio = distribution.log_prob(parameters, part.by_decision(part.sample)) - packed[:, 0]
+        minibatch = Minibatch(
+            ratio=log_ratio.clamp(max=20).exp(),
+            advantage=packed[:, 1],
+            reward_advantage=packed[:, 2],
+            risk_advantages=packed[:, 3:risks],
+            multipliers=multipliers,
+            gaps=gaps,
+            distribution=distribution,
+            parameters=parameters,
+            anchor=packed[:, risks:],
+        )
+        loss = phase(minibatch)
+        self.optimizer.step(loss if bonus is None else loss - bonus * distribution.exploration(parameters), lr)
+        return loss.detach(), minibatch.ratio.detach(), parameters.detach()
 
     def _follow_kl(self, kl: float, lr_scale: float) -> None:
         if self.config.kl:

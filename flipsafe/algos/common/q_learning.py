@@ -13,6 +13,7 @@ from flipsafe.algos.common.minibatches import minibatches, parts
 from flipsafe.algos.common.precision import gradient_dtype
 from flipsafe.algos.common.trainable import TrainablePolicy, distribution_for
 from flipsafe.errors import FlipsafeError
+from flipsafe.models.devices import Graphs, native
 from flipsafe.models.parameters import Optimizer
 from flipsafe.policies.neural import NeuralPolicy
 from flipsafe.risk.measures import budget_of
@@ -35,6 +36,7 @@ class QLearner(Algorithm):
             raise FlipsafeError("algo=assured learns from single decisions, so it cannot use a model with memory.")
         self.critic = Critic(problem, config, problem.model, self.advantage.inputs, 1, critic_rng)
         self.optimizer = Optimizer(self.advantage.parameters)
+        self.graphs = Graphs(problem.device, problem.model.capturable)
         self.monitor = RiskMonitor(problem)
         self.spread = 0.0  # the standard deviation of the targets around V
         self.temperature = config.temperature
@@ -56,10 +58,10 @@ class QLearner(Algorithm):
         # The last decision only ends the targets: what is allowed after it is not known yet.
         rows = max(decisions - 1, 1) * count
         obs, spent = batch.obs[:-1].reshape(decisions * count, -1), batch.spent[:-1].ravel()
-        inputs = torch.from_numpy(self.advantage.snapshot().inputs(obs, spent)).to(device)
+        inputs = torch.as_tensor(self.advantage.encoder()(obs, spent))
         statistics.add(batch.obs)
 
-        baseline = self.critic.values(inputs).reshape(decisions, count)
+        baseline = native(self.critic.values(inputs), "cpu").reshape(decisions, count)
         best = baseline + self.spread * self._best(inputs, batch.extras["action_mask"]).reshape(decisions, count)
         targets = torch.from_numpy(self._targets(batch, best).ravel()[:rows]).to(device)
         residual = targets - torch.from_numpy(baseline.ravel()[:rows]).to(device)
@@ -70,16 +72,20 @@ class QLearner(Algorithm):
         self.critic.fit(inputs[:rows], targets[:, None], lr_scale)
         taken = torch.from_numpy(batch.extras["sample"].ravel()[:rows, None]).to(device)
         columns = [inputs[:rows].to(gradient_dtype(device, self.problem.model)), taken, residual / (self.spread or 1)]
-        for x, action, target in minibatches(columns, config.minibatch, config.passes, self.rng):
-            loss = torch.nn.functional.mse_loss(self.advantage.actor(x).gather(1, action)[:, 0], target)
-            self.optimizer.step(loss, config.lr * lr_scale)
+        for part in minibatches(columns, config.minibatch, config.passes, self.rng):
+            loss = self.graphs.call(self._step, *part, config.lr * lr_scale)
         self.temperature = config.temperature * (config.final_temperature / config.temperature) ** progress
         return metrics | {
             "q/value": float(best.mean()),
-            "q/loss": float(loss.detach()),
+            "q/loss": float(loss),
             "q/lr": config.lr * lr_scale,
             "q/temperature": self.temperature,
         }
+
+    def _step(self, inputs: Tensor, action: Tensor, targets: Tensor, lr: float) -> Tensor:
+        loss = torch.nn.functional.mse_loss(self.advantage.actor(inputs).gather(1, action)[:, 0], targets)
+        self.optimizer.step(loss, lr)
+        return loss.detach()
 
     @torch.no_grad()
     def _best(self, inputs: Tensor, allowed: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A policy while it learns: the actor, its optimisable parameters, and the statistics of its inputs."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -12,10 +12,13 @@ from flipsafe.algos.common.observations import ObservationStatistics
 from flipsafe.errors import FlipsafeError
 from flipsafe.models.actor import Actor
 from flipsafe.models.config import MLP, InputSpec
+from flipsafe.models.devices import native
 from flipsafe.models.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from flipsafe.models.parameters import FlatParameters, seeded
+from flipsafe.policies.arrays import Array
 from flipsafe.policies.networks import snapshot
 from flipsafe.policies.neural import BUDGET_INPUTS, NeuralPolicy, components
+from flipsafe.policies.tensors import as_tensors
 from flipsafe.state import Stateful
 
 
@@ -63,6 +66,14 @@ class TrainablePolicy(Stateful):
             problem.action_set,
             self.budget,
         )
+
+    def encoder(self) -> Callable[[np.ndarray, np.ndarray], Array]:
+        """From observations and the costs so far to the actor's inputs, on the device, by the present statistics."""
+        policy, device = self.snapshot(), self.problem.device
+        if device == "cpu":
+            return policy.inputs
+        policy = replace(policy, normaliser=as_tensors(policy.normaliser, device))
+        return lambda obs, spent: policy.inputs(native(obs, device), native(spent, device))
 
     @torch.no_grad()
     def _adopt(self, policy: NeuralPolicy) -> None:

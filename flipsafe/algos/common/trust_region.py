@@ -14,7 +14,7 @@ from flipsafe.algos.common.config import TrustRegionConfig
 from flipsafe.algos.common.fisher import conjugate_gradient, fisher_product
 from flipsafe.algos.common.lagrangian import Lagrangian
 from flipsafe.algos.common.losses import lagrangian_advantage
-from flipsafe.algos.common.minibatches import CACHE_ROWS, parts, take
+from flipsafe.algos.common.minibatches import part_size, parts, take
 from flipsafe.algos.common.multipliers import PID
 from flipsafe.algos.common.steps import LocalModel
 from flipsafe.policies.neural import NeuralPolicy
@@ -37,7 +37,7 @@ class TrustRegionLearner(Algorithm):
         self.lagrangians = [Lagrangian(problem, constraints, config.multiplier)] if priced else []  # type: ignore[arg-type]
         self.constraints = [] if priced else constraints
         self.controllers = [PID(config.gain, config.integral_gain) for _ in self.constraints]
-        self.background = Background(problem.threads)
+        self.background = Background(problem.threads, problem.device)
 
     def policy(self) -> NeuralPolicy:
         return self.actor_critic.policy.snapshot()
@@ -54,7 +54,7 @@ class TrustRegionLearner(Algorithm):
             metrics |= lagrangian.metrics()
 
         row = decisions // len(samples.inputs)  # decisions in each
-        pieces = [Samples(*part) for part in parts(samples, max(CACHE_ROWS // row, 1))]
+        pieces = [Samples(*part) for part in parts(samples, max(part_size(samples.inputs) // row, 1))]
         olds, sums = zip(*self.background.map(self._gradients, pieces), strict=True)
         gradients = torch.stack(sums).sum(0) / decisions
 
