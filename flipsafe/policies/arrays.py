@@ -42,7 +42,10 @@ def clip_(x: Array, low: float, high: float) -> Array:
 
 
 def where_rows(mask: Array, x: Array, otherwise: Array) -> Array:
-    return namespace(x).where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, otherwise)
+    xp, mask = namespace(x), mask.reshape(-1, *[1] * (x.ndim - 1))
+    if x.dtype == xp.bool:  # for which onnxruntime has no Where
+        return (mask & x) | (~mask & otherwise)
+    return xp.where(mask, x, otherwise)
 
 
 class Rows:

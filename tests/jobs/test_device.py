@@ -74,10 +74,10 @@ def barrier(**settings):
 
 
 RUNS = {
-    "ppo_lag": {"algo": PPOLag([8], charge_falls=True), "risk": Chance(0.1, budget=2)},
+    "ppo_lag": {"algo": PPOLag([8], charge_falls=True, grid=0), "risk": Chance(0.1, budget=2)},
     "cup": {"algo": CUP([8], grid=3)},
-    "cpo": {"algo": CPO([8], solver_steps=2)},
-    "sac_lag": {"algo": SACLag([8], minibatch=16, updates=0.04)},
+    "cpo": {"algo": CPO([8], solver_steps=2, grid=0)},
+    "sac_lag": {"algo": SACLag([8], minibatch=16, updates=0.04, grid=0)},
     "finite shield": {"shield": barrier(), "risk": Chance(0.1, budget=1)},
     "continuous shield": {"shield": barrier(grid=0)},
     "gru": {"model": GRU(), "algo": FOCOPS([8], passes=1)},
