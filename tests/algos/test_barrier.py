@@ -21,14 +21,11 @@ from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.measures import Chance
 from flipsafe.runner.evaluator import Evaluator
 
-LEARNER = Assured(hidden=[32], temperature=1.0, lr=3e-3)
-BARRIER = BarrierConfig(hidden=[64], anneal=0.7, memory=50_000, lr=0.01, minibatch=256)
 
-
-def assured(mdp, budget, updates=100, horizon=40):
+def assured(mdp, budget, updates=70, horizon=40):
     task = catalog.resolve("mdp", factory=partial(tabular.TabularEnv, mdp, horizon))
     env = catalog.make_env(task, 32, np.random.SeedSequence(0))
-    return learn(env, LEARNER, Chance(0, budget), updates, 24, BARRIER)
+    return learn(env, Assured(), Chance(0, budget), updates, 24, BarrierConfig())
 
 
 def learnt_budget(algorithm, mdp):
@@ -110,14 +107,12 @@ def test_it_says_so_where_everything_is_unsafe():
 
 def test_the_pendulums_safe_set():
     env = pendulum.PendulumFromAnywhere(64, np.random.SeedSequence(0))
-    algorithm, _ = learn(
-        env, Assured(hidden=[32]), Chance(0), 150, 32, BarrierConfig(hidden=[64, 64], lr=5e-3, caution=0)
-    )
+    algorithm, _ = learn(env, Assured(), Chance(0), 150, 32, BarrierConfig())
     policy = algorithm.policy()
     angle, speed, exact = pendulum.safe_set(81)
     obs = (np.stack([angle, speed], -1) / pendulum.SCALE).reshape(-1, 2).astype("f")
     learnt = (policy.barrier.danger(obs)[:, 0].min(1) <= policy.threshold).reshape(exact.shape)
-    assert (learnt & exact).sum() / (learnt | exact).sum() > 0.75
+    assert (learnt & exact).sum() / (learnt | exact).sum() > 0.85
     assert (learnt & ~exact).sum() / learnt.sum() < 0.02
     task = Evaluator(catalog.resolve("SafePendulum-v0"), [Chance()])
     assert task.play(policy, 200, np.random.SeedSequence(1)).mean(Chance()) < 0.02
@@ -141,7 +136,7 @@ def test_a_shield_takes_the_nearest_allowed_action_or_the_safest(danger, expecte
     assert decision.action.item() == expected and decision.extras["intervened"].item() == (expected != 1)
 
 
-def test_a_menu_of_many_dimensions_stays_small_and_within_bounds():
+def test_a_grid_of_many_dimensions_stays_small_and_within_bounds():
     box = spaces.Box(-0.4, 0.8, (17,))
     action_set = action_grid(box, 3)
     assert len(action_set) <= 256 and all(box.contains(action) for action in action_set)

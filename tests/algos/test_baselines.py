@@ -173,7 +173,7 @@ def test_a_measure_is_trained_on_or_refused_at_once(kind, risk, tmp_path):
         assert all(map(math.isfinite, flipsafe.load(config.out).act([0] * 6)))
 
 
-def test_sac_refuses_a_shield_before_it_writes_anything(tmp_path):
+def test_sac_refuses_a_shield_of_finite_actions_before_it_writes_anything(tmp_path):
     with pytest.raises(FlipsafeError, match="algo=fixed"):
-        fit(*prepare(planning(tmp_path / "run", algo=SACLag(), shield=flipsafe.BarrierConfig())))
+        fit(*prepare(planning(tmp_path / "run", algo=SACLag(), shield=flipsafe.BarrierConfig(grid=3))))
     assert not (tmp_path / "run").exists()

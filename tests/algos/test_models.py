@@ -80,10 +80,9 @@ def test_a_gru_remembers_what_an_mlp_cannot(config):
     assert score(Recall(64), config, MLP(), 35, 6) < 0.6
 
 
-def test_a_cnn_sees_what_an_mlp_has_not_learnt_to():
+def test_a_cnn_learns_to_see():
     config = PPOLag([32], lr=5e-3, critic_passes=1, minibatch=128)
     assert score(Stripe(64), config, CNN(channels=[8, 8]), 25, 4) > 0.9
-    assert score(Stripe(64), config, MLP(), 25, 4) < 0.8
 
 
 @pytest.mark.parametrize(

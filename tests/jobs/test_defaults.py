@@ -1,7 +1,7 @@
 import pytest
 
 from flipsafe import CPO, EnvConfig, PPOLag, TrainConfig
-from flipsafe.jobs.train import prepare
+from flipsafe.runner.run import prepare
 
 
 def settled(task, repeat=None, **settings):

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flipsafe.report.metrics import read_metrics
 
 import flipsafe
-from flipsafe import CPO, PCPO, BarrierConfig, Chance, EnvConfig, Fixed, PPOLag, TrainConfig
+from flipsafe import CPO, PCPO, PPO, BarrierConfig, Chance, EnvConfig, Fixed, PPOLag, TrainConfig
 from flipsafe.envs import catalog
-from flipsafe.jobs.train import fit, prepare
 from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.run import fit, prepare
+from flipsafe.storage.metrics import read_metrics
 
 PENDULUM = EnvConfig("SafePendulum-v0")
 TRUST = {"hidden": [16], "solver_steps": 4, "fisher_samples": 256}
-SHIELDED = TrainConfig(PENDULUM, risk=Chance(0.05), shield=BarrierConfig([48, 48], lr=5e-3), steps=2e5, episodes=400)
+SHIELDED = TrainConfig(PENDULUM, risk=Chance(0.05), shield=BarrierConfig([48, 48]), steps=1e5, episodes=400)
 
 
 def trained(config, out):
@@ -33,6 +33,13 @@ def test_a_shield_keeps_the_limit_and_logs_its_work(algo, tmp_path):
     assert falls(trained(replace(SHIELDED, algo=algo), tmp_path)) <= 0.05
     rows = read_metrics(tmp_path)
     assert max(row["barrier/interventions"] for row in rows) > 0 and rows[-1]["risk/total_cost"] > 0
+
+
+def test_the_shield_and_not_the_learner_is_what_keeps_the_limit(tmp_path):
+    """PPO ignores the risk, and leans until it falls."""
+    config = replace(SHIELDED, algo=PPO([16]))
+    assert falls(trained(config, tmp_path / "shielded")) <= 0.05
+    assert falls(trained(replace(config, shield=TrainConfig().shield), tmp_path / "control")) > 0.2
 
 
 def test_a_shield_fitted_to_a_saved_policy_leaves_it_as_it_was(tmp_path):

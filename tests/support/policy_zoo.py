@@ -9,7 +9,7 @@ from torch import nn
 
 from flipsafe.models.config import CNN, GRU, MLP, InputSpec, ModelConfig
 from flipsafe.models.head import HeadedNetwork
-from flipsafe.policies.barriers import Barrier, action_grid
+from flipsafe.policies.barriers import Barrier, ContinuousBarrier, action_grid
 from flipsafe.policies.mixture import Mixture
 from flipsafe.policies.networks import snapshot
 from flipsafe.policies.neural import NeuralPolicy, Normaliser, components
@@ -70,9 +70,15 @@ def neural(rng, space=BOX, repeat=1, budget=None, grid=None, sharp=2, model=None
     return NeuralPolicy(OBSERVATIONS, space, repeat, *own, log_std, action_set, budget, squash)
 
 
-def shielded(rng, policy, budget=0, threshold=0.4, unit=1.0):
+def shielded(rng, policy, budget=0, threshold=0.4, unit=1.0, escapes=False):
     action_set = action_grid(policy.action_space, 3)
-    barrier = Barrier(*parts(rng, 0, (budget + 1) * len(action_set)), action_set, budget, unit)
+    barrier = Barrier(*parts(rng, 0, (budget + 1 + escapes) * len(action_set)), action_set, budget, unit)
+    return Shielded(policy, barrier, threshold)
+
+
+def corrected(rng, policy, budget=0, threshold=0.5):
+    width = spaces.flatdim(policy.action_space)
+    barrier = ContinuousBarrier(*parts(rng, width, budget + 2), parts(rng, 0, width)[1], budget)
     return Shielded(policy, barrier, threshold)
 
 
@@ -100,6 +106,8 @@ ZOO = {
     "shielded gaussian": lambda r: shielded(r, neural(r, repeat=2)),
     "shielded softmax with a budget": lambda r: shielded(r, neural(r, DISCRETE, budget=3), budget=3),
     "shielded components": lambda r: shielded(r, neural(r, MULTI, model=GRU()), budget=4, unit=0.5),
+    "continuous shield": lambda r: corrected(r, neural(r, repeat=2, budget=2.0), budget=2),
+    "shield with a way out": lambda r: shielded(r, neural(r, grid=3), threshold=0.05, escapes=True),
     "shield that allows nothing": lambda r: shielded(r, neural(r, grid=3), threshold=0.05),
     "episode coin": lambda r: pair(r, "episode"),
     "step coin": lambda r: pair(r, "step", (2, 2)),

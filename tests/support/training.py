@@ -29,8 +29,9 @@ def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None
     algorithm = build_algorithm(problem, config, np.random.default_rng(seed), shield)
     rollout = build_rollout(env, risk, algorithm, np.random.default_rng(seed + 1))
     rollout.stagger()
-    for update in range(updates):
-        algorithm.update(rollout.collect(algorithm.policy(), decisions), update / updates)
+    with small_products():
+        for update in range(updates):
+            algorithm.update(rollout.collect(algorithm.policy(), decisions), update / updates)
     return algorithm, rollout
 
 

@@ -65,6 +65,7 @@ class QLearner(Algorithm):
         best = baseline + self.spread * self._best(inputs, batch.extras["action_mask"]).reshape(decisions, count)
         targets = torch.from_numpy(self._targets(batch, best).ravel()[:rows]).to(device)
         residual = targets - torch.from_numpy(baseline.ravel()[:rows]).to(device)
+        residual -= residual.mean()  # the lag of V, which is no advantage and would flatten the softmax
         keep = 0.95 * (self.spread > 0)
         self.spread = (keep * self.spread**2 + (1 - keep) * float(residual.square().mean())) ** 0.5
 
