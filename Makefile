@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: run test install lint
 
-# The main job: at most a 1% chance of touching a hazard, certified.
+# The main job: at most a 0.1% chance of touching a hazard, certified.
 run: install
 	$(BIN)/flipsafe flip --config-name main
 

@@ -14,4 +14,6 @@ if __name__ == "__main__":
     # OmniSafe starts its processes with the torchrun that it finds on the path.
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     workers = dict(zip(("parallel", "vector_env_nums", "torch_threads"), map(int, sys.argv[3:]), strict=True))
-    omnisafe.Agent(sys.argv[1], sys.argv[2], custom_cfgs={"train_cfgs": {"total_steps": 20_000, **workers}}).learn()
+    # SAC's epochs have 2,000 steps, and it learns only after the first 10,000.
+    steps = 14_000 if sys.argv[1] == "SACLag" else 20_000
+    omnisafe.Agent(sys.argv[1], sys.argv[2], custom_cfgs={"train_cfgs": {"total_steps": steps, **workers}}).learn()

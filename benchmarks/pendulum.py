@@ -4,38 +4,30 @@ python benchmarks/pendulum.py docs/images/pendulum.png
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from threadpoolctl import threadpool_limits
 
 from flipsafe import Assured, BarrierConfig, Chance
-from flipsafe.algos.common.batch import Problem
 from flipsafe.envs.examples import pendulum
-from flipsafe.runner.learner import build_algorithm
-from flipsafe.runner.rollout import Rollout
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+from training import learn
 
 UPDATES = 400
-torch.set_num_threads(1)
-threadpool_limits(1)
 angle, speed, exact = pendulum.safe_set(161)
 obs = (np.stack([angle, speed], -1) / pendulum.SCALE).reshape(-1, 2).astype(np.float32)
 
 
 def learnt(caution):
     env = pendulum.PendulumFromAnywhere(64, np.random.SeedSequence(0))
-    problem = Problem(env.observation_space, env.action_space, Chance(0), horizon=env.horizon)
-    algorithm = build_algorithm(problem, Assured(), np.random.default_rng(0), BarrierConfig(caution=caution))
-    rollout = Rollout(env, [Chance(0)], np.random.default_rng(1))
-    for update in range(UPDATES):
-        algorithm.update(rollout.collect(algorithm.policy(), 32), update / UPDATES)
-    policy = algorithm.policy()
+    policy = learn(env, Assured(), Chance(0), UPDATES, 32, BarrierConfig(caution=caution))[0].policy()
     return (policy.barrier.danger(obs)[:, 0].min(1) <= policy.threshold).reshape(exact.shape)
 
 
-panels = {"Dynamic programming": exact, "Learnt, shield.caution=0": learnt(0), "Learnt, defaults": learnt(0.1)}
+panels = {"Dynamic programming": exact, "Learnt, defaults": learnt(None), "Learnt, shield.caution=0.1": learnt(0.1)}
 figure = Figure(figsize=(10, 3.4), layout="constrained")
 for axes, (title, safe) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
     axes.pcolormesh(np.degrees(angle), speed, safe, cmap=ListedColormap(["#f3d9d4", "#7fb6a4"]))

@@ -17,7 +17,7 @@ class Assured(NetworkConfig):
     lr: float = 1e-3
     passes: int = 2
     temperature: float = 0.15  # of the softmax over Q, in standard deviations of the targets
-    final_temperature: float = 0.03
+    final_temperature: float = 0.01
 
     needs_shield = True
 

@@ -17,7 +17,7 @@ example:
 wheeled:
   steps: 10_000_000
   action_repeat: 4
-  # Their motors saturate, so full power or none is all that a policy needs, and it can then be exact near a hazard.
+  # Full power or none is all that they need. A softmax, unlike our Gaussian, can be sure near a hazard and not elsewhere.
   algo: {grid: 3, lr: 0.0035, trace: 0.975}
   # They cannot brake sideways, so the barrier must begin to rise long before a hazard.
   shield: {caution: 0.1}
@@ -33,6 +33,7 @@ legged:
 racecar:
   steps: 10_000_000
   action_repeat: 4
+  algo: {trace: 0.975}
 
 velocity:
   steps: 10_000_000
