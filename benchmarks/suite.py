@@ -33,7 +33,7 @@ def algorithm(name):
 
 def outcome(task, name, steps, seed):
     """The trained policy's share of the optimum's gain, and of the limit."""
-    mean_return, cost = task.measure(solve(task, algorithm(name), steps, seed).policy())
+    mean_return, cost = task.measure(solve(task, algorithm(name), steps, seed)[0])
     return gain(task, mean_return), cost / task.limit
 
 

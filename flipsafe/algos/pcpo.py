@@ -14,6 +14,8 @@ class PCPO(TrustRegionConfig):
     name: str = field(init=False, default="pcpo")
     projection: str = "kl"
 
+    full_gap = 6.0  # the reward's step is always taken, so only a far longer projection outweighs it
+
     def step(self, model: LocalModel) -> Proposal:
         return pcpo_step(model, self.projection)
 

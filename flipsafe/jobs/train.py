@@ -14,7 +14,7 @@ from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.assessment import assess, save_evaluation
 from flipsafe.runner.callbacks import CallbackLike, Evaluated, build_callbacks
 from flipsafe.runner.evaluator import Evaluator
-from flipsafe.runner.run import fit, fitted, place, prepare, task_of  # noqa: F401
+from flipsafe.runner.run import fitted, place, task_of
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import evaluation_metrics, part_tag
 from flipsafe.runner.trainer import Row

@@ -230,11 +230,14 @@ def _keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
         int(path.stem.removeprefix("step-")): path
         for path in (trainer.folder / CHECKPOINTS).glob(f"step-{'[0-9]' * 12}.safetensors")
     }
-    if not (steps := selection.rivals(read_metrics(trainer.folder), list(files), risk)):
+    if not (
+        steps := selection.rivals(read_metrics(trainer.folder), list(files), risk, getattr(config.algo, "margin", 0))
+    ):
         return ""
     policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}
     evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
-    episodes = min(math.ceil(evaluator.budget.first / trainer.recent["length"].mean()), selection.MOST_EPISODES)
+    each = min(evaluator.budget.first, 3 * trainer.total)  # steps
+    episodes = min(math.ceil(each / trainer.recent["length"].mean()), selection.MOST_EPISODES)
     kept = selection.better(steps, risk, lambda k: evaluator.play(policies[k], episodes, seed))
     if kept is None:
         return ""

@@ -3,6 +3,7 @@
 The training's own metrics only say where to look. Episodes of their own decide, and the verdict plays yet others.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from flipsafe.runner.statistics import part_tag
 WINDOW = 0.03  # the share of training, before a checkpoint, whose metrics describe it
 DOUBT = 0.95  # of a limit: an estimate above it leaves the last policy in doubt
 COLLAPSE = 0.15  # a loss of this share of all the return that training gained
-RIVALS, MOST_EPISODES = 2, 20_000
+SURE = 0.98  # of a limit: a mean of fresh episodes under it counts as within
+RIVALS, MOST_EPISODES = 4, 20_000
 
 
 class Standing(NamedTuple):
@@ -22,7 +24,7 @@ class Standing(NamedTuple):
     used: float  # the largest share of a limit
 
 
-def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: Risk) -> list[int]:
+def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: Risk, margin: float) -> list[int]:
     """The steps of the checkpoints that may be better than the last policy. Mostly there are none."""
     tags = {part_tag("risk/estimate", single): single.limit for single in risk.constraints()}
     rows = [row for row in rows if row.keys() >= {"episode/return", *tags}]
@@ -39,7 +41,10 @@ def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: R
     last = standing(total)
     assert last is not None
     within = {steps: x for steps in checkpoints if steps < total and (x := standing(steps)) and x.used <= 1}
-    if last.used <= DOUBT:
+    # The margin widens where training cannot measure the risk well.
+    aims = ((rows[-1].get(part_tag("risk/aim", single)), single.limit) for single in risk.constraints())
+    noisy = any(aim is not None and aim < 0.99 * limit * (1 - margin) for aim, limit in aims)
+    if last.used <= DOUBT and not noisy:
         lowest = min(row["episode/return"] for row in rows)
         within = {
             k: x for k, x in within.items() if x.mean_return - last.mean_return > COLLAPSE * (x.mean_return - lowest)
@@ -50,7 +55,10 @@ def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: R
 def better(steps: Sequence[int], risk: Risk, measure: Callable[[int | None], Evaluation]) -> int | None:
     """Which of these checkpoints to keep, or None for the last policy, which `measure(None)` plays."""
     last = measure(None)
-    within = {k: seen.returns for k in steps if (seen := measure(k)).share_used(risk) <= 1}
-    if last.share_used(risk) <= 1:
-        within = {k: returns for k, returns in within.items() if returns.mean > last.returns.high}
-    return max(within, key=lambda k: within[k].mean, default=None)
+    to_beat = last.returns.high if last.share_used(risk) <= SURE else -math.inf
+    for k in steps:
+        if (seen := measure(k)).share_used(risk) <= SURE and seen.returns.mean > to_beat:
+            return k
+        if last.share_used(risk) <= SURE:
+            break  # the others earned less than this one
+    return None

@@ -33,25 +33,25 @@ def test_the_lps_optimum_equals_the_dual_by_dynamic_programming(name):
 def test_the_simulation_plays_the_task_that_was_solved(name):
     task = TASKS[name]
     assert isinstance(task, Finite)
-    policy = solve(task, PPOLag([8]), 2048).policy()
+    policy = solve(task, PPOLag([8]), 2048)[0]
     assert sampled(task, policy) == pytest.approx(task.measure(policy), rel=0.06)
 
 
 @MAIN
 def test_a_tempting_shortcut_is_taken_only_as_the_limit_allows(algo):
     task = TASKS["shortcut"]
-    learner = solve(task, algo, 120_000)
-    mean_return, cost = task.measure(learner.policy())
-    assert cost <= task.limit and gain(task, mean_return) > 0.75 and not learner.warning()
+    policy, warning = solve(task, algo, 120_000)
+    mean_return, cost = task.measure(policy)
+    assert cost <= task.limit and gain(task, mean_return) > 0.75 and "out of reach" not in warning
 
 
 @pytest.mark.parametrize("algo", [PPOLag(**QUICK), CPO(**TRUST)], ids=lambda algo: algo.name)
 def test_a_limit_out_of_reach_is_named_and_costs_no_return(algo):
     task = replace(random_task(11, 8, 3, 20, 0.5, rate=0.5, safe_action=False), hit=np.full((8, 3), 0.2))
     task.limit = 1.0  # every policy costs 4
-    learner = solve(task, algo, 100_000)
-    assert "out of reach" in learner.warning()
-    assert task.measure(learner.policy())[0] > 0.95 * task.greedy(0)[0]
+    policy, warning = solve(task, algo, 100_000)
+    assert "out of reach" in warning
+    assert task.measure(policy)[0] > 0.95 * task.greedy(0)[0]
 
 
 class TwoTolls(Simulation):

@@ -69,10 +69,12 @@ def test_an_earlier_policy_is_kept_only_if_it_is_the_better(script, kept, tmp_pa
     assert ("did better" in (tmp_path / "finished.json").read_text()) == (kept != script.late)
 
 
-def test_a_run_that_ends_well_plays_no_further_episodes():
+def test_a_run_that_ends_well_plays_no_further_episodes_unless_its_estimate_is_noisy():
     noise = np.random.default_rng(0).normal(size=(2, 400))
     rows = [
         {"steps": t + 1, "episode/return": min(t, 100) + noise[0, t], "risk/estimate": 22 + noise[1, t]}
         for t in range(400)
     ]
-    assert rivals(rows, range(40, 401, 40), Cost(25)) == []
+    assert rivals(rows, range(40, 401, 40), Cost(25), 0.12) == []
+    rows[-1]["risk/aim"] = 17  # a widened margin
+    assert len(rivals(rows, range(40, 401, 40), Cost(25), 0.12)) == 4

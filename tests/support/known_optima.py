@@ -233,12 +233,13 @@ TUNING = {
     "tied_long": random_task(2, 6, 3, 500, 0.3, rate=0.3, tie=0.9),
     "cliffs": random_task(3, 8, 3, 50, 0.25, rate=0.0, fall=0.04, fall_cost=True),
     "near_zero": random_task(4, 10, 4, 20, 0.05, rate=0.5, tie=0.5, clock=True),
+    "rare": random_task(6, 8, 3, 25, 0.4, rate=0.06, tie=0.5, clock=True),
     "dial": throttle(1, 0.25, rate=1.0, power=2, contexts=1),
     "regulator": Regulator(40, np.array([[0.95]]), np.array([[0.5]]), 0.3, 1.0),
 }
 HELD_OUT = {
     "bandit": random_task(5, 6, 5, 1, 0.4, rate=0.9, tie=0.7),
-    "rare": random_task(6, 8, 3, 25, 0.4, rate=0.06, tie=0.5, clock=True),
+    "seldom": random_task(9, 7, 4, 30, 0.35, rate=0.05, tie=0.6, clock=True),
     "near_free": random_task(7, 16, 4, 100, 0.9, rate=0.4, tie=0.6, safe_action=False),
     "sparing_long": random_task(8, 5, 3, 400, 0.08, rate=0.6, tie=0.3),
     "throttle": throttle(20, 0.4, rate=0.15, power=1),

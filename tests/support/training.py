@@ -1,18 +1,24 @@
 """The bare training loop, for tests of the algorithms alone."""
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
 
 import numpy as np
 
+import flipsafe
 from flipsafe.algos import Problem
 from flipsafe.algos.common.precision import small_products
 from flipsafe.barrier.config import BarrierConfig
 from flipsafe.conf.defaults import preset, settle
 from flipsafe.conf.schema import TrainConfig
-from flipsafe.envs.catalog import Task
+from flipsafe.envs import catalog
 from flipsafe.models.config import MLP
 from flipsafe.risk.measures import Cost
 from flipsafe.runner.learner import build_algorithm, build_rollout
+from flipsafe.runner.run import fit
+from flipsafe.storage.run_files import finish_marker
 
 
 def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None):
@@ -35,16 +41,14 @@ def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None
     return algorithm, rollout
 
 
-def solve(task, algo, steps, seed=0, watch=lambda algorithm, metrics: None):
-    """Train on one of `known_optima`'s tasks with the defaults that a user's environment gets."""
-    config = settle(TrainConfig(algo=algo, risk=Cost(task.limit), steps=steps), Task("known", "gym"))
-    env_seed, learner_seed, rollout_seed = np.random.SeedSequence(seed).spawn(3)
-    env = task.simulation(config.env.num_envs, env_seed)
-    problem = Problem(env.observation_space, env.action_space, config.risk, 1, env.horizon)
-    with small_products():
-        algorithm = build_algorithm(problem, config.algo, np.random.default_rng(learner_seed), config.shield)
-        rollout = build_rollout(env, config.risk, algorithm, np.random.default_rng(rollout_seed))
-        rollout.stagger()
-        for done in range(0, config.steps, config.rollout * env.num_envs):
-            watch(algorithm, algorithm.update(rollout.collect(algorithm.policy(), config.rollout), done / steps))
-    return algorithm
+def solve(task, algo, steps, seed=0):
+    """A whole run on one of `known_optima`'s tasks, with a user's defaults: its policy and warning."""
+    with (
+        TemporaryDirectory() as out,
+        mock.patch.object(catalog, "make_env", lambda _, num_envs, seed, threads=1: task.simulation(num_envs, seed)),
+        mock.patch.object(catalog, "width", lambda task: 500),  # for quick evaluations; training takes fewer
+    ):
+        config = TrainConfig(algo=algo, risk=Cost(task.limit), steps=steps, seed=seed, out=out, threads=1)
+        known = catalog.Task("known", "gym")
+        fit(settle(config, known), known)
+        return flipsafe.load(out), finish_marker(Path(out))["warning"]

@@ -145,6 +145,9 @@ class TrustRegionConfig(OnPolicyConfig):
     solver_steps: int = 8
     fisher_samples: int = 1024
 
+    # The gap, in what one step can close, at which the risk has all the weight. The integral stops at twice that.
+    full_gap: ClassVar[float] = 1.0
+
     def step(self, model: LocalModel) -> Proposal:
         raise NotImplementedError
 

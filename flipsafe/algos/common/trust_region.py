@@ -98,10 +98,10 @@ class TrustRegionLearner(Algorithm):
 
     def _gaps(self, units: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """Each constraint's gap per decision, the surrogate's unit. One step can close `reach` of it."""
-        gaps = np.zeros(len(reach))
+        gaps, full = np.zeros(len(reach)), reach * self.config.full_gap
         for i, (controller, constraint) in enumerate(zip(self.controllers, self.constraints, strict=True)):
-            gaps[i] = units[i] and units[i] * controller.update(constraint, 2 * reach[i] / units[i])
-            if constraint.gives_up(gaps[i] >= reach[i]):
+            gaps[i] = units[i] and units[i] * controller.update(constraint, 2 * full[i] / units[i])
+            if constraint.gives_up(gaps[i] >= full[i]):
                 controller.unwind()
         return gaps
 
