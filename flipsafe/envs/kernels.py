@@ -1,5 +1,6 @@
 """How numba compiles the simulators' kernels, and how their work is shared among threads."""
 
+import math
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -48,13 +49,13 @@ def aligned(record: np.dtype) -> np.ndarray:
 def shared(job: Callable[..., int], workspaces: Sequence[Any]) -> Callable[..., int]:
     """(ids, ..., share) -> the sum of job(workspace, part of ids, ...), with a thread for each workspace.
 
-    `share` is how many environments are worth waking a second thread for. Further ones wake meanwhile, so a third as
-    many will do for each.
+    `share` is how many environments are worth waking a second thread for. Each further thread must wait its turn for
+    Python's lock, so the best number of them grows as the square root of the work.
     """
     pool = ThreadPoolExecutor(len(workspaces))
 
     def run(ids: np.ndarray, *arrays: Any, share: int = 12) -> int:
-        count = min(len(workspaces), len(ids), 3 * len(ids) // share)
+        count = min(len(workspaces), len(ids), math.isqrt(9 * len(ids) // share))
         if count < 2 or len(ids) < 2 * share:
             return job(workspaces[0], ids, *arrays)
         parts = [ids[k * len(ids) // count : (k + 1) * len(ids) // count] for k in range(count)]
