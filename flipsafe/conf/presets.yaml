@@ -40,6 +40,3 @@ velocity:
   # A gait just under a speed limit needs a narrow Gaussian, which large updates throw off. And one small update can
   # move the cost by a tenth, so the margin is wide.
   algo: {lr: 0.0012, passes: 4, entropy: 0.05, trace: 0.96, charge_falls: true, kl: 0.025, settle: 0.2, margin: 0.25}
-  gpu:
-    sizes: {updates: 400, largest_batch: 32_768, shortest_rollout: 16, most_envs: 1024}
-    algo: {minibatch: 2048}
