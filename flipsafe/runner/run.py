@@ -236,7 +236,8 @@ def _keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
         return ""
     policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}
     evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
-    each = min(evaluator.budget.first, 3 * trainer.total)  # steps
+    # Steps for each policy. A robot's simulator takes much of its training's time, so it gets few.
+    each = min(evaluator.budget.first, trainer.total * (3 if trainer.task.family in ("user", "example") else 0.05))
     episodes = min(math.ceil(each / trainer.recent["length"].mean()), selection.MOST_EPISODES)
     kept = selection.better(steps, risk, lambda k: evaluator.play(policies[k], episodes, seed))
     if kept is None:

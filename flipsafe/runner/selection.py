@@ -14,6 +14,7 @@ from flipsafe.runner.statistics import part_tag
 
 WINDOW = 0.03  # the share of training, before a checkpoint, whose metrics describe it
 DOUBT = 0.95  # of a limit: an estimate above it leaves the last policy in doubt
+SWING, LATE = 1.2, 0.85  # so does one this far above, in any batch after this share of training
 COLLAPSE = 0.15  # a loss of this share of all the return that training gained
 SURE = 0.98  # of a limit: a mean of fresh episodes under it counts as within
 RIVALS, MOST_EPISODES = 4, 20_000
@@ -44,7 +45,9 @@ def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: R
     # The margin widens where training cannot measure the risk well.
     aims = ((rows[-1].get(part_tag("risk/aim", single)), single.limit) for single in risk.constraints())
     noisy = any(aim is not None and aim < 0.99 * limit * (1 - margin) for aim, limit in aims)
-    if last.used <= DOUBT and not noisy:
+    late = [row for row in rows if row["steps"] > LATE * total]
+    swings = any(row[tag] > SWING * limit for row in late for tag, limit in tags.items())
+    if last.used <= DOUBT and not (noisy or swings):
         lowest = min(row["episode/return"] for row in rows)
         within = {
             k: x for k, x in within.items() if x.mean_return - last.mean_return > COLLAPSE * (x.mean_return - lowest)

@@ -95,6 +95,7 @@ def test_a_collapse_is_undone():
     critic.online.module.head.bias.detach().fill_(30)
     critic.target.flat.copy_(critic.online.flat)
     for update in range(60):
+        critic.config.lr = 5e-3 if algorithm.restarts else 1e-9  # else it would unlearn the collapse in time
         algorithm.update(rollout.collect(algorithm.policy(), 24), update / 60)
     assert algorithm.restarts == 1 and not algorithm.warning()
     assert ((learnt_budget(algorithm, mdp) > 0) == tabular.unsafe_pairs(mdp)[~mdp.terminal]).all()

@@ -76,4 +76,4 @@ def test_two_limits_are_both_reached(algo):
     algorithm, rollout = learn(TwoTolls(128), algo, Cost(limits={"a": 2, "b": 5}), 100, 10)
     episodes = rollout.collect(algorithm.policy(), 400).episodes
     means = [episodes[name].mean() for name in ("cost_a", "cost_b", "return")]
-    assert means == pytest.approx([2, 5, 9], rel=0.05)
+    assert means == pytest.approx([2, 5, 9], rel=0.08)

@@ -28,11 +28,16 @@ def test_continuous_actions(name):
     assert mean_return == pytest.approx(-0.3, abs=0.05)
 
 
-@pytest.mark.parametrize("config", [*ALGORITHMS.values(), PCPO(projection="l2", **TRUST)], ids=[*ALGORITHMS, "l2"])
-def test_discrete_actions(config):
-    mean_return, cost = outcome(Temptation(128), config, Cost(3))
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_discrete_actions(name):
+    mean_return, cost = outcome(Temptation(128), ALGORITHMS[name], Cost(3))
     assert cost == pytest.approx(3, rel=0.08)
     assert mean_return == pytest.approx(9, rel=0.1)
+
+
+def test_the_l2_projection_lands_on_the_limit():
+    # It rests where H^-1 g is parallel to b, which is not the optimum and depends on the first weights.
+    assert outcome(Temptation(128), PCPO(projection="l2", **TRUST), Cost(3))[1] == pytest.approx(3, rel=0.08)
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

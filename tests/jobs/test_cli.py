@@ -80,7 +80,7 @@ def test_help(command, call):
 def test_help_shows_the_chosen_keys_wherever_the_flags_stand(call):
     status, text = call("flip", "seed=3", "--config-name", "main", "-m", "algo=cpo", "-h")
     config = yaml.safe_load(text.rpartition("\n\n")[2])
-    assert not status and (config["seed"], config["algo"]["name"], config["risk"]["limit"]) == (3, "cpo", 0.01)
+    assert not status and (config["seed"], config["algo"]["name"], config["risk"]["limit"]) == (3, "cpo", 0.001)
 
 
 def test_presets_and_a_yaml_file_saved_on_windows(call, tmp_path):

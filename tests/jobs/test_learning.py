@@ -76,5 +76,6 @@ def test_a_run_that_ends_well_plays_no_further_episodes_unless_its_estimate_is_n
         for t in range(400)
     ]
     assert rivals(rows, range(40, 401, 40), Cost(25), 0.12) == []
+    assert rivals([*rows[:370], rows[370] | {"risk/estimate": 35}, *rows[371:]], [360], Cost(25), 0.12) == [360]
     rows[-1]["risk/aim"] = 17  # a widened margin
     assert len(rivals(rows, range(40, 401, 40), Cost(25), 0.12)) == 4

@@ -52,7 +52,7 @@ def saved(tmp_path_factory):
     trained(run(folder / "finite", shield=BarrierConfig(**TINY), steps=320))
     trained(run(folder / "continuous", PLANNING, shield=BarrierConfig(grid=0, **TINY), steps=320))
     trained(run(folder / "grid", PLANNING, shield=BarrierConfig(**TINY)))
-    trained(run(folder / "bare", PLANNING))
+    trained(run(folder / "bare", PLANNING, algo=PPOLag([4], grid=0)))
     return folder
 
 

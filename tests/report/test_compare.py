@@ -127,7 +127,7 @@ def test_folders_of_version_1_give_their_figures_but_no_verdict(tmp_path, no_cur
     assert (row["task"], row["risk.limit"], row["within_limit"]) == ("Planning2D-v0", "0.2", "1")
     assert (float(row["return"]), float(row["risk"])) == (stored["return"]["mean"], stored["violation"]["mean"])
     assert result.groups[0].label == "Mixture of PPO-Lagrangian" and result.groups[0].proved == 0
-    assert set(result.left_out) == {"assured", "cpo", "hopper", "point"}
+    assert set(result.left_out) == {"assured", "cpo", "doggo", "hopper", "point"}
 
 
 def test_a_second_evaluation_is_a_row_of_its_own_and_no_seed(tmp_path, saved):

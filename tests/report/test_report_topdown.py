@@ -45,6 +45,9 @@ def test_the_map_of_a_barrier_that_fears_near_hazards_lies_on_the_hazards(tmp_pa
         lidar = slice(env.lidars["hazard"], env.lidars["hazard"] + 16)
 
     class Wary(Barrier):
+        def __post_init__(self):
+            """It has no network."""
+
         def danger(self, obs, left=None):
             return obs[:, lidar].max(1, keepdims=True)  # 1 - distance / 3
 
