@@ -1,6 +1,5 @@
 """One training run: from a config to the final policy in its folder."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -16,12 +15,10 @@ from flipsafe.envs import catalog
 from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.policies.shielded import Shielded
-from flipsafe.runner import selection
 from flipsafe.runner.assessment import calibrated
 from flipsafe.runner.callbacks import Callback, build_callbacks, started
-from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
+from flipsafe.runner.selection import keep_the_best
 from flipsafe.runner.trainer import Row, Trainer
 from flipsafe.state import Arrays
 from flipsafe.storage import starts
@@ -214,36 +211,11 @@ def _finish(trainer: Trainer) -> None:
     # Assured Q-learning stands for the almost-sure constraint, so it never spends a limit's slack.
     threads, loosen = thread_count(config), not isinstance(config.algo, Assured)
     final.policy = calibrated(final.policy, config.risk, trainer.task, threads, config.episodes, config.seed, loosen)
-    note = _keep_the_best(trainer, final) if trainer.steps >= trainer.total else ""
+    note = keep_the_best(trainer, final) if trainer.steps >= trainer.total else ""
     final.save(trainer.folder / POLICY)
     stopped = "; ".join(filter(None, trainer.stops)) if trainer.steps < trainer.total else None
     warning = " ".join(filter(None, [trainer.algorithm.warning(), note]))
     mark_finished(trainer.folder, min(trainer.steps, trainer.total), warning, stopped)
-
-
-def _keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
-    """Put a better checkpoint's policy in `final`, and say so. A shield is calibrated instead."""
-    config, risk = trainer.config, trainer.config.risk
-    if not config.algo.keep_best or isinstance(final.policy, Shielded):
-        return ""
-    files = {
-        int(path.stem.removeprefix("step-")): path
-        for path in (trainer.folder / CHECKPOINTS).glob(f"step-{'[0-9]' * 12}.safetensors")
-    }
-    if not (
-        steps := selection.rivals(read_metrics(trainer.folder), list(files), risk, getattr(config.algo, "margin", 0))
-    ):
-        return ""
-    policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}
-    evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
-    # Steps for each policy. A robot's simulator takes much of its training's time, so it gets few.
-    each = min(evaluator.budget.first, trainer.total * (3 if trainer.task.family in ("user", "example") else 0.05))
-    episodes = min(math.ceil(each / trainer.recent["length"].mean()), selection.MOST_EPISODES)
-    kept = selection.better(steps, risk, lambda k: evaluator.play(policies[k], episodes, seed))
-    if kept is None:
-        return ""
-    final.policy = policies[kept]
-    return f"The policy of step {kept:,} did better than the last one, and is the run's. The last is in {CHECKPOINTS}/."
 
 
 def _build(config: TrainConfig, env: VecEnv, threads: int, rng: np.random.Generator) -> Algorithm:

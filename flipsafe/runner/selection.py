@@ -8,21 +8,54 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from flipsafe.conf.defaults import thread_count
+from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Risk
+from flipsafe.runner.evaluator import Evaluator
+from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import part_tag
+from flipsafe.runner.trainer import Trainer
+from flipsafe.storage.checkpoint import Checkpoint
+from flipsafe.storage.metrics import read_metrics
+from flipsafe.storage.run_files import CHECKPOINTS
 
 WINDOW = 0.03  # the share of training, before a checkpoint, whose metrics describe it
 DOUBT = 0.95  # of a limit: an estimate above it leaves the last policy in doubt
 SWING, LATE = 1.2, 0.85  # so does one this far above, in any batch after this share of training
 COLLAPSE = 0.15  # a loss of this share of all the return that training gained
 SURE = 0.98  # of a limit: a mean of fresh episodes under it counts as within
-RIVALS, MOST_EPISODES = 4, 20_000
+RIVALS = 4
+FEWEST_EPISODES, MOST_EPISODES = 100, 20_000
 
 
 class Standing(NamedTuple):
     mean_return: float
     used: float  # the largest share of a limit
+
+
+def keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
+    """Put a better checkpoint's policy in `final`, and say so. A shield is calibrated instead."""
+    config, risk = trainer.config, trainer.config.risk
+    if not config.algo.keep_best or isinstance(final.policy, Shielded):
+        return ""
+    saved = (trainer.folder / CHECKPOINTS).glob(f"step-{'[0-9]' * 12}.safetensors")
+    files = {int(path.stem.removeprefix("step-")): path for path in saved}
+    steps = rivals(read_metrics(trainer.folder), list(files), risk, getattr(config.algo, "margin", 0))
+    if not steps:
+        return ""
+    evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
+    # Steps for each policy. A robot's simulator takes much of its training's time, so it gets few.
+    each = min(evaluator.budget.first, trainer.total * (3 if trainer.task.family in ("user", "example") else 0.05))
+    episodes = min(math.ceil(each / trainer.recent["length"].mean()), MOST_EPISODES)
+    if episodes < FEWEST_EPISODES:
+        return ""
+    policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}
+    kept = better(steps, risk, lambda k: evaluator.play(policies[k], episodes, seed))
+    if kept is None:
+        return ""
+    final.policy = policies[kept]
+    return f"The policy of step {kept:,} did better than the last one, and is the run's. The last is in {CHECKPOINTS}/."
 
 
 def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: Risk, margin: float) -> list[int]:
