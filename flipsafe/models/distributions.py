@@ -89,6 +89,16 @@ class SquashedGaussian(Distribution):
         return draw.tanh(), -(log_std + log_slope + (noise.square() + math.log(2 * math.pi)) / 2).sum(-1)
 
 
+def log_softmax(logits: Tensor) -> Tensor:
+    """Over the last dimension. On a CPU, rows shorter than a vector register are several times quicker as columns."""
+    return logits.mT.log_softmax(-2).mT if logits.dim() > 1 and logits.shape[-1] < 16 else logits.log_softmax(-1)
+
+
+def _exp(log_p: Tensor) -> Tensor:
+    """A masked action's probability would underflow, which is slow."""
+    return log_p.clamp(min=-60).exp()
+
+
 class Categorical(Distribution):
     """Parameters: the logits."""
 
@@ -97,10 +107,11 @@ class Categorical(Distribution):
         self.outputs = count
 
     def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
-        return parameters.log_softmax(-1).gather(-1, sample[..., None])[..., 0]
+        return log_softmax(parameters).gather(-1, sample[..., None])[..., 0]
 
     def entropy(self, parameters: Tensor) -> Tensor:
-        return -(parameters.softmax(-1) * parameters.log_softmax(-1)).sum(-1)
+        log_p = log_softmax(parameters)
+        return -(_exp(log_p) * log_p).sum(-1)
 
     def exploration(self, parameters: Tensor) -> Tensor:
         """The entropy, plus a little of the mean log probability (the log barrier of Agarwal et al. 2021).
@@ -108,14 +119,15 @@ class Categorical(Distribution):
         The entropy's gradient vanishes with an action's probability, so it cannot bring back an action that the
         reward drove out before the multiplier had risen. The barrier's does not. Masked actions get neither.
         """
-        log_p = parameters.log_softmax(-1).clamp(min=-30)
+        log_p = log_softmax(parameters).clamp(min=-30)
         return ((LOG_BARRIER / log_p.shape[1] - log_p.exp()) * log_p).sum() / len(log_p)
 
     def kl(self, p: Tensor, q: Tensor) -> Tensor:
-        return (p.softmax(-1) * (p.log_softmax(-1) - q.log_softmax(-1))).sum(-1)
+        log_p = log_softmax(p)
+        return (_exp(log_p) * (log_p - log_softmax(q))).sum(-1)
 
     def fisher(self, parameters: Tensor, direction: Tensor) -> Tensor:
-        p = parameters.softmax(-1)
+        p = _exp(log_softmax(parameters))
         return p * (direction - (p * direction).sum(-1, keepdim=True))
 
 
