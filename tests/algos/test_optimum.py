@@ -59,7 +59,7 @@ def test_window(name):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_chance_needs_and_uses_the_budget_left(name):
     risk = Chance(0.05, budget=3)
-    mean_return, violation = outcome(Temptation(384), ALGORITHMS[name], risk, updates=150)
+    mean_return, violation = outcome(Temptation(384), ALGORITHMS[name], risk, updates=250)
     # A policy blind to its budget takes each large prize with one probability.
     rates = np.linspace(0, 0.5, 501)
     blind = 30 * rates[stats.binom.sf(3, 10, rates) <= 0.05].max()

@@ -85,7 +85,7 @@ def played(env, algo, risk, updates=40, shield=None):
 
 @pytest.mark.parametrize("algo", [PPOLag([16], lr=0.01), Assured([16], lr=0.01)], ids=lambda algo: algo.name)
 def test_one_harmful_action_bars_no_other(algo):
-    algorithm, batch = played(Buttons(), algo, Chance(0.01), shield=BarrierConfig([32], caution=0.1))
+    algorithm, batch = played(Buttons(), algo, Chance(0.01), 90, shield=BarrierConfig([32], caution=0.1))
     assert (batch.extras["action_mask"] == [True, True, True, False]).all() and not algorithm.warning()
     assert batch.episodes["return"].mean() > 19
 
