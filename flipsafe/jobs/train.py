@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from flipsafe.algos.common.constraint import part_tag
 from flipsafe.conf.defaults import Factory, thread_count
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.report import console
@@ -16,7 +17,7 @@ from flipsafe.runner.callbacks import CallbackLike, Evaluated, build_callbacks
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.run import fitted, place, task_of
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.runner.statistics import evaluation_metrics, part_tag
+from flipsafe.runner.statistics import evaluation_metrics
 from flipsafe.runner.trainer import Row
 from flipsafe.storage.checkpoint import Checkpoint
 from flipsafe.storage.folder import EVALUATION, identify, replacing

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from flipsafe.algos.common.constraint import part_tag
 from flipsafe.conf.defaults import thread_count
 from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Risk
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.runner.statistics import part_tag
 from flipsafe.runner.trainer import Trainer
 from flipsafe.storage.checkpoint import Checkpoint
 from flipsafe.storage.metrics import read_metrics

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from flipsafe.algos.common.batch import Batch, Metrics
+from flipsafe.algos.common.constraint import part_tag
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Risk
 from flipsafe.state import Arrays
@@ -33,8 +34,3 @@ def with_new_episodes(recent: Arrays, batch: Batch) -> Arrays:
     """The last 100 whole episodes of each column, or all of the batch's if it has more."""
     count = max(RECENT_EPISODES, len(batch.episodes["return"]))
     return {name: np.r_[values, batch.episodes[name]][-count:] for name, values in recent.items()}
-
-
-def part_tag(name: str, single: Risk) -> str:
-    """The metric's name for one of a measure's `constraints()`."""
-    return name if single.part is None else f"{name}_{single.part}"

@@ -16,6 +16,11 @@ LANDING = 0.2  # the last share of training, whose batches decide where the risk
 ERRORS = 2.5  # standard errors of that estimate, which the margin should cover
 
 
+def part_tag(name: str, single: Risk) -> str:
+    """The metric's name for one of a measure's `constraints()`."""
+    return name if single.part is None else f"{name}_{single.part}"
+
+
 class RiskEstimate(Stateful):
     """Estimates the risk from each batch's charges per step, which are fresh even if no episode finished."""
 
@@ -59,8 +64,7 @@ class RiskEstimate(Stateful):
             self.length = float(self.horizon or batch.age.max())
 
     def tag(self, metric: str) -> str:
-        """A metric's name for this constraint."""
-        return f"{metric}_{self.risk.part}" if self.risk.part else metric
+        return part_tag(metric, self.risk)
 
     def metrics(self) -> Metrics:
         return {self.tag("risk/estimate"): min(self.value, 1) if self.risk.probability else self.value}
