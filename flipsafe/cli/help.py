@@ -14,7 +14,8 @@ HEADERS = {
     "evaluate": """Measure a saved policy or mixture on fresh episodes, with 95% intervals.
 
   flipsafe evaluate checkpoint=runs/cpo episodes=1000 seed=1 out=runs/cpo-eval
-  flipsafe evaluate 'checkpoint=[runs/a,runs/b]' env.backend=official episodes=100
+  flipsafe evaluate 'checkpoint=[runs/a,runs/b]'
+  flipsafe evaluate checkpoint=runs/sweep env.backend=official episodes=100 out=runs/sweep-official
   flipsafe evaluate checkpoint=runs/cpo risk.limit=10 env.hazards=12
   flipsafe evaluate checkpoint=runs/shielded threshold=off
   flipsafe evaluate checkpoint=my_module:act env=SafetyPointGoal1-v0 risk=chance risk.limit=5%

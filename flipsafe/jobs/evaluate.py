@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,9 @@ from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Policy
 from flipsafe.policies.shielded import Shielded
 from flipsafe.report import console
-from flipsafe.report.publish import publish, publish_comparison, write_report
+from flipsafe.report.compare.comparison import Comparison
+from flipsafe.report.compare.sweep import finished_runs, is_sweep, read_sweep
+from flipsafe.report.publish import SWEEP_FILES, publish, publish_comparison, publish_groups, write_report
 from flipsafe.risk.measures import Cost, NoRisk, Risk, budget_of, standard_measures
 from flipsafe.risk.results import PolicyResult
 from flipsafe.runner.assessment import assess, calibrate, has_shield, save_evaluation, watched
@@ -28,6 +30,8 @@ from flipsafe.runner.opening import fit_to, open_all, snapshots, task_for
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import evaluation_metrics
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
+from flipsafe.storage.evaluated import is_evaluated, mark_evaluated
+from flipsafe.storage.files import own_files
 from flipsafe.storage.folder import POLICY_RESULTS, claim, default_folder, replacing
 from flipsafe.storage.sources import Source
 
@@ -45,10 +49,23 @@ class Subject(NamedTuple):
 
 def evaluate(
     config: EvaluateConfig, factory: Factory | None = None, callbacks: Sequence[CallbackLike] = ()
-) -> PolicyResult | list[PolicyResult]:
-    """Evaluate `config.checkpoint`. A list, or a run's checkpoints/ folder, gives a list and a comparison."""
+) -> PolicyResult | list[PolicyResult] | Comparison:
+    """Evaluate `config.checkpoint`.
+
+    A list, or a run's checkpoints/ folder, gives a list of results. A sweep's folder gives what `compare` does.
+    """
     config.check()
     hooks = [build_callback(given) for given in (*config.callbacks, *callbacks)]
+    threshold = "off" if config.threshold is False else config.threshold
+    config = replace(config, episodes=config.episodes and int(config.episodes), threshold=threshold)
+    if is_sweep(config.checkpoint):
+        return _evaluate_sweep(config, factory, hooks)
+    return _evaluate(config, factory, hooks)
+
+
+def _evaluate(
+    config: EvaluateConfig, factory: Factory | None, hooks: list[Callback], reported: bool = True
+) -> PolicyResult | list[PolicyResult]:
     listed = isinstance(config.checkpoint, list | tuple)
     sources = open_all(config.checkpoint if listed else [config.checkpoint], config.model, config.functions)
     subjects = [_subject(source, config, factory) for source in sources]
@@ -56,23 +73,57 @@ def evaluate(
     # A folder of checkpoints keeps its own name, so that the command still fits its `out` when the run has grown.
     whole_folder = not listed and bool(snapshots(config.checkpoint))
     names = [str(config.checkpoint)] if whole_folder else [source.name for source in sources]
-    episodes = config.episodes and int(config.episodes)
-    config = replace(config, checkpoint=names if listed else names[0], episodes=episodes)
-    config = replace(config, threshold="off") if config.threshold is False else config
-    config = replace(config, model=None, functions=[], callbacks=[])  # code has no place in config.yaml
-    folder = Path(config.out or default_folder(config, "evaluation", sources[0].stem, free=UNNAMED)).expanduser()
-    config = replace(config, out=str(folder))
+    config = _as_stored(config, names if listed else names[0], sources[0].stem)
+    folder = Path(str(config.out))
 
     with claim(folder, config, FREE), started(hooks, config):  # type: ignore[arg-type]
         if listed or whole_folder:
             return _compare(subjects, config, folder, hooks)
         subject = _with_shield_set(subjects[0], config)
-        result = _measure(subject, config, folder)
+        result = _measure(subject, config, folder, reported)
         with replacing(folder, "evaluation", POLICY_RESULTS, leave=[POLICY] if config.threshold else []):
             _save(subject, config, result)
-            publish(result, config.video)
+            if reported:
+                publish(result, config.video)
         _tell(hooks, config, subject, result)
         return result
+
+
+def _as_stored(config: EvaluateConfig, checkpoint: str | list[str], stem: str) -> EvaluateConfig:
+    """With its folder chosen, and without code, which has no place in config.yaml."""
+    config = replace(config, checkpoint=checkpoint, model=None, functions=[], callbacks=[])
+    folder = Path(config.out or default_folder(config, "evaluation", stem, free=UNNAMED)).expanduser()
+    return replace(config, out=str(folder))
+
+
+def _evaluate_sweep(config: EvaluateConfig, factory: Factory | None, hooks: list[Callback]) -> Comparison:
+    """Each finished run gets an evaluation of its own, under its name. One that fails does not stop the others."""
+    root = Path(config.checkpoint)
+    names, left_out = finished_runs(root.expanduser())
+    out, failures = Path(str(_as_stored(config, str(root), root.name).out)), {}
+    # Nothing tells whether an environment or a function has been edited, and a callback must see every evaluation.
+    reusable = not (factory or config.env.backend == "gym" or config.functions or hooks)
+    with own_files(out, SWEEP_FILES):
+        for number, name in enumerate(names, 1):
+            own, done = replace(config, checkpoint=str(root / name), out=str(out / name)), "evaluated already"
+            try:
+                if not (reusable and is_evaluated(own)):
+                    result = _evaluate(own, factory, hooks, reported=config.video)
+                    assert isinstance(result, PolicyResult)
+                    mark_evaluated(own)
+                    done = result.verdict
+            except FlipsafeError as error:
+                failures[name] = done = str(error)
+            console.say(f"{number} of {len(names)}, {name}: {done}", "yellow" if name in failures else None)
+        if not (evaluated := set(names) - failures.keys()):
+            with suppress(OSError):
+                out.rmdir()  # if it is empty
+            raise FlipsafeError(f"No run under {root} could be evaluated. The first: {failures[names[0]]}")
+        runs, unread = read_sweep(out)
+        left_out |= failures | {name: cause for name, cause in unread.items() if name in evaluated}
+        comparison = Comparison.ordered([run for run in runs if run.name in evaluated], out, left_out)
+        publish_groups(comparison)
+    return comparison
 
 
 def _compare(

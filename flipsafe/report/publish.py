@@ -77,8 +77,9 @@ def publish_groups(comparison: Comparison, listed: bool = False) -> None:
     _write(comparison_report(comparison, listed), out, COMPARISON_PLOTS, board=listed)
 
     if (comparison.seeded or not listed) and len(groups) <= MOST_PRINTED:
+        console.say(f"Means over seeds, with 95% intervals, on the {comparison.backends}")
         for task, table in comparison.group_tables().items():
-            console.say(f"{task}: means over seeds, with 95% intervals")
+            console.say(task, "bold")
             console.show(table)
     if comparison.aggregate:
         console.say(f"Across {len(comparison.aggregate.tasks)} tasks, with 95% bootstrap intervals")

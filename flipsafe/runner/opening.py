@@ -15,6 +15,8 @@ from flipsafe.conf.schema import EnvConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
+from flipsafe.report import console
+from flipsafe.report.compare.sweep import finished_runs, is_sweep
 from flipsafe.risk.measures import Risk
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
 from flipsafe.storage.run_files import check_policy
@@ -24,11 +26,11 @@ ANONYMOUS = ("<lambda>", "partial")  # names of factories that say nothing of th
 
 
 def open_all(given: Sequence[Any], model: Any = None, functions: Any = ()) -> list[Source]:
-    """A run's checkpoints/ folder stands for each policy in it, earliest first."""
+    """A run's checkpoints/ folder stands for each policy in it, and a sweep's folder for each finished run."""
     sources = []
     for one in given:
         one = str(one) if isinstance(one, Number | Path) else one
-        for each in snapshots(one) or [one]:
+        for each in snapshots(one) or _swept(one) or [one]:
             sources.append(open_source(each, model, functions))
             if sources[-1].path:
                 check_policy(sources[-1].name)
@@ -42,6 +44,15 @@ def snapshots(location: Any) -> list[str]:
     folder = Path(location).expanduser()
     found = [] if (folder / POLICY).exists() else [path.name for path in folder.glob("step-*.safetensors")]
     return [str(Path(location) / name) for name in sorted(found, key=lambda name: (len(name), name))]
+
+
+def _swept(location: Any) -> list[str]:
+    if not is_sweep(location):
+        return []
+    names, left_out = finished_runs(Path(location).expanduser())
+    for name, cause in left_out.items():
+        console.say(f"Left out {Path(location, name)}: {cause}", "yellow")
+    return [str(Path(location, name)) for name in names]
 
 
 def task_for(checkpoints: Sequence[Checkpoint], env: EnvConfig, factory: Factory | None) -> Task:

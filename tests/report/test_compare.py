@@ -16,6 +16,7 @@ from flipsafe.conf.schema import CompareConfig
 from flipsafe.jobs.compare import compare
 from flipsafe.report.compare import files
 from flipsafe.report.compare.aggregate import aggregate, bootstrap
+from flipsafe.report.compare.comparison import Comparison
 from flipsafe.report.compare.curves import learning_curves
 from flipsafe.report.compare.groups import group_runs
 from flipsafe.report.compare.sweep import read_sweep
@@ -154,6 +155,28 @@ def test_labels_name_only_what_was_swept_and_agree_across_tasks(tmp_path):
     assert [len(group.runs) for group in groups] == 2 * [1, 2, 1, 1, 1]
 
 
+def test_a_users_class_is_labelled_without_its_module_unless_that_tells_it_apart(tmp_path):
+    for index, algo in enumerate(["mine:IPO", "old:Lag", "new:Lag", "mine:CPO"]):
+        run_folder(tmp_path / str(index), algo__name=algo, model__name="nets.gated:Gated" if index else "gru")
+    labels = ["IPO (GRU)", "old:Lag (Gated)", "new:Lag (Gated)", "mine:CPO (Gated)"]
+    assert [group.label for group in groups_in(tmp_path)] == labels
+
+
+def test_a_table_has_no_column_that_repeats_another(tmp_path):
+    def tables():
+        comparison = Comparison(read_sweep(tmp_path)[0], tmp_path)
+        return files.table_tex(comparison.groups).decode(), comparison.group_tables()["A"].header
+
+    for task in "AB":
+        run_folder(tmp_path / task, task=task)
+    tex, header = tables()
+    assert "Task & Limit & Seeds & Return & Cost & Within" in tex and "\nB & 25 & 1 & 10 & 20 & 1/1" in tex
+    assert "risk" not in header
+    run_folder(tmp_path / "chance", task="A", risk=Chance(0.5))
+    tex, header = tables()
+    assert "& 50\\% & 1 & 10 & 20 & 100\\% & 0/1" in tex and "\\textit{B}" in tex and "risk" in header
+
+
 def test_runs_of_edited_code_are_not_seeds_of_one_group(tmp_path):
     for seed, digest in enumerate("aab"):
         identity = {"parts": {"Corridor": digest, "the init policy": str(seed)}}
@@ -173,13 +196,13 @@ def test_named_limits_and_no_limit_have_their_own_columns(tmp_path):
 
 
 def test_users_text_stays_text(tmp_path, page):
-    run_folder(tmp_path / "runs" / "<i>javascript:#?", -3, task=ODD, algo__name="_m:A\n$\\x$")
+    run_folder(tmp_path / "runs" / "<i>javascript:#?", -3, task=ODD, algo__name="m:_A\n$\\x$")
     run_folder(tmp_path / "runs" / "b", task="[1]", risk=Cost(limits={"a_b": 5, "*": 1}))
     out = compare(CompareConfig(str(tmp_path / "runs"))).out
     with (out / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
         row = next(csv.DictReader(file))
     assert row["task"] == f"'{ODD}" and float(row["return"]) == pytest.approx(-3)
-    assert ODD in page(out).text and "_m:A" in page(out).text and not page(out).all("i")
+    assert ODD in page(out).text and "_A" in page(out).text and not page(out).all("i")
     assert "../%3Ci%3Ejavascript%3A%23%3F" in [link["href"] for link in page(out).all("a")]
 
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):

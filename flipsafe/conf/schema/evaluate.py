@@ -11,7 +11,7 @@ from flipsafe.risk.measures import NoRisk, NotImported, Risk
 
 @dataclass
 class EvaluateConfig(JobConfig):
-    checkpoint: Any = None  # a run's or mixture's folder, checkpoints/, a policy or ONNX file, a function; or a list
+    checkpoint: Any = None  # a run's or sweep's folder, checkpoints/, a policy or ONNX file, a function; or a list
     episodes: float | None = None  # by default, as many as decide the verdict
     budget: float | None = None  # of the violation probability; by default the checkpoint's, else 0
     actions: str = "sampled"  # or mean

@@ -9,6 +9,7 @@ from typing import Any
 from flipsafe.report.compare.aggregate import Aggregate
 from flipsafe.report.compare.comparison import Comparison
 from flipsafe.report.compare.groups import RunGroup
+from flipsafe.report.compare.runs import has_own_risk
 from flipsafe.report.wording import figure, number
 from flipsafe.risk.bounds import Interval
 
@@ -27,11 +28,9 @@ TEX = {
     '"': r"\texttt{\char34}",
 }
 TEX_LETTERS = set(map(chr, range(0xC0, 0x100))) - set("ÐðÞþ")  # what pdfLaTeX sets with no package
-TEX_START = r"""% Means over seeds, with 95% intervals. The rules look best with \usepackage{booktabs}.
+TEX_START = r"""% Means over seeds, with 95% intervals. "Within" counts the seeds measured within the limit.
+% The rules look best with \usepackage{booktabs}.
 \providecommand{\toprule}{\hline}\providecommand{\midrule}{\hline}\providecommand{\bottomrule}{\hline}%
-\begin{tabular}{lllrrrrr}
-\toprule
-Task & Configuration & Limit & Seeds & Return & Cost & Risk & Within limit \\
 """
 
 
@@ -82,20 +81,31 @@ def comparison_csv(comparison: Comparison) -> bytes:
 
 
 def table_tex(groups: Sequence[RunGroup]) -> bytes:
-    """A `tabular` to \\input, with the rows of each task together."""
-    lines = []
+    """A `tabular` to \\input. To fit a page, a task heads its rows, or is the row if there is one configuration."""
+    by_task, own_risk = len({group.label for group in groups}) == 1, has_own_risk(group.runs[0] for group in groups)
+    header = [
+        "Task" if by_task else "Configuration",
+        "Limit",
+        "Seeds",
+        "Return",
+        "Cost",
+        *["Risk"] * own_risk,
+        "Within",
+    ]
+    lines = [rf"\begin{{tabular}}{{@{{}}l{'r' * (len(header) - 1)}@{{}}}}", r"\toprule", " & ".join(header) + r" \\"]
+    lines += [r"\midrule"] * by_task
     for task in dict.fromkeys(group.task for group in groups):
-        lines.append(r"\midrule")
-        for index, group in enumerate(group for group in groups if group.task == task):
+        if not by_task:
+            lines += [r"\midrule", rf"\multicolumn{{{len(header)}}}{{@{{}}l}}{{\textit{{{tex_text(task)}}}}} \\"]
+        for group in (group for group in groups if group.task == task):
             limits, seeds = group.limits, len(group.runs)
             cells = [
-                tex_text("" if index else task),
-                tex_text(group.label),
+                tex_text(task if by_task else group.label),
                 _stack(tex_text(f"{own.name or ''} {own.format(own.limit)}".strip()) for own in limits),
                 str(seeds),
                 _tex_interval(group.returns, number),
                 _tex_interval(group.cost, figure),
-                _stack(_tex_interval(own.interval, own.format) for own in limits),
+                *[_stack(_tex_interval(own.interval, own.format) for own in limits)] * own_risk,
                 "--" if group.within is None else f"{group.within}/{seeds}",
             ]
             lines.append(" & ".join(cells) + r" \\")
@@ -127,7 +137,7 @@ def _tex_interval(interval: Interval, show: Callable[[float], str]) -> str:
 
 def _stack(cells: Iterable[str]) -> str:
     lines = list(cells) or ["--"]
-    return lines[0] if len(lines) == 1 else r"\begin{tabular}[t]{@{}l@{}}" + r" \\ ".join(lines) + r"\end{tabular}"
+    return lines[0] if len(lines) == 1 else r"\begin{tabular}[t]{@{}r@{}}" + r" \\ ".join(lines) + r"\end{tabular}"
 
 
 def _ends(name: str, interval: Interval | None) -> dict[str, Any]:

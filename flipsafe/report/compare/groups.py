@@ -1,7 +1,7 @@
 """Runs that differ only in their seed form a group, which is a row of a table and a line of a plot."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,14 +16,14 @@ ALPHA = 0.025  # each side of the interval over seeds
 METHOD_KEYS = ("task", "checkpoint", "algo.name", "shield.name", "model.name")
 # A swept key is what a label should name, not these, whose defaults follow from it.
 DERIVED = ("env.num_envs", "rollout", "algo.margin")
-ALGORITHMS = {
+NAMES = {
     "ppo_lag": "PPO-Lagrangian",
     "trpo_lag": "TRPO-Lagrangian",
     "sac_lag": "SAC-Lagrangian",
     "saute": "Sauté PPO",
     "assured": "Assured Q-learning",
     "fixed": "Fixed policy",
-    **{name: name.upper() for name in ("ppo", "cpo", "pcpo", "focops", "cup", "p3o", "crpo")},
+    **{name: name.upper() for name in ("ppo", "cpo", "pcpo", "focops", "cup", "p3o", "crpo", "gru", "cnn")},
 }
 PHRASES = {
     "risk.name": "{} risk",
@@ -118,7 +118,8 @@ def _identity(run: Run) -> dict[str, Any]:
 
 def _labels(groups: Sequence[dict[str, Any]]) -> list[str]:
     """The method of each group, and as few of its settings as tell it from the others on the same task."""
-    methods = [_method(settings) for settings in groups]
+    names = _short_names({str(settings.get(key)) for settings in groups for key in ("algo.name", "model.name")})
+    methods = [_method(settings, names) for settings in groups]
     keys = [key for key in dict.fromkeys(key for settings in groups for key in settings) if key not in METHOD_KEYS]
     first = ("backend", "risk.name", "risk.limit", "steps")
     keys.sort(key=lambda key: (key == "limits", key in DERIVED, key not in first))
@@ -140,14 +141,21 @@ def _labels(groups: Sequence[dict[str, Any]]) -> list[str]:
     ]
 
 
-def _method(settings: dict[str, Any]) -> str:
+def _short_names(names: set[str]) -> dict[str, str]:
+    """As a paper would print them: a user's class without its module, unless it could be taken for another."""
+    classes = {name: name.partition(":")[2] for name in names if ":" in name}
+    taken = Counter([*NAMES.values(), *classes.values()])
+    return NAMES | {name: short for name, short in classes.items() if taken[short] == 1}
+
+
+def _method(settings: dict[str, Any], names: dict[str, str]) -> str:
     off = " (shield off)" * (settings.get("shield.name") == "off")
     if "algo.name" not in settings:
         return f"{settings.get('checkpoint', 'policy')}{off}"
     algo, model = str(settings["algo.name"]), settings.get("model.name", "mlp")
-    name = ALGORITHMS.get(algo, algo)
+    name = names.get(algo, algo)
     if model != "mlp":
-        name += f" ({model.upper() if model in ('gru', 'cnn') else model})"
+        name += f" ({names.get(model, model)})"
     if off or (settings.get("shield.name", "none") != "none" and algo != "assured"):
         name += off or " + shield"
     return f"Mixture of {name}" if "levels" in settings else name

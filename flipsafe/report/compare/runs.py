@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from flipsafe.errors import FlipsafeError
 from flipsafe.report import console
 from flipsafe.report.wording import figure
 from flipsafe.risk.bounds import Interval
+from flipsafe.risk.measures import Cost
 from flipsafe.risk.results import PolicyResult
 from flipsafe.storage.folder import ALWAYS_FREE, read_json, stored_config
 from flipsafe.storage.identity import IDENTITY, START_PARTS, Identity
@@ -113,6 +115,11 @@ class Run:
         if not self.limits or any(math.isnan(own.interval.mean) for own in self.limits):
             return None
         return all(own.interval.mean <= own.limit for own in self.limits)
+
+
+def has_own_risk(runs: Iterable[Run]) -> bool:
+    """Whether a table needs a column for the risk, beside that of the mean cost."""
+    return any(own.label != Cost().label for run in runs for own in run.limits)
 
 
 def read_history(folder: Path) -> History:

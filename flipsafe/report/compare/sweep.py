@@ -13,15 +13,42 @@ from flipsafe.storage.migrations.evaluation import upgrade_evaluation
 
 EVALUATION, FINISHED, FLIP = "evaluation.json", "finished.json", "flip.json"
 SIGNS = {EVALUATION, METRICS, FINISHED, FLIP, "levels.json", "policy.safetensors", "state.safetensors"}
+MOST_NAMED = 5  # runs, in an error
 
 
-def read_sweep(root: Path) -> tuple[list[Run], dict[str, str]]:
-    """The runs that have an evaluation, and why each of the others is left out, by its folder under `root`."""
+def is_sweep(location: Any) -> bool:
+    """Whether this names a folder that has runs under it, and is no run itself."""
+    if not (isinstance(location, str | Path) and (root := Path(location).expanduser()).is_dir()):
+        return False
+    return not (SIGNS & {entry.name for entry in root.iterdir()}) and next(_run_folders(root, set()), root) != root
+
+
+def finished_runs(root: Path) -> tuple[list[str], dict[str, str]]:
+    """The finished trainings and flips, and why each of the others is left out, by their folders under `root`."""
+    runs, left_out = read_sweep(root, evaluations=False)
+    if not runs:
+        raise nothing_left(f"No run under {root} has finished.", left_out)
+    return [run.name for run in runs], left_out
+
+
+def nothing_left(message: str, left_out: dict[str, str]) -> FlipsafeError:
+    causes = [f" {name}: {cause.rstrip('.')}." for name, cause in left_out.items()]
+    more = f" And {len(causes) - MOST_NAMED:,} more." if len(causes) > MOST_NAMED else ""
+    return FlipsafeError(f"{message}{''.join(causes[:MOST_NAMED])}{more}")
+
+
+def read_sweep(root: Path, evaluations: bool = True) -> tuple[list[Run], dict[str, str]]:
+    """The runs that have an evaluation, and why each of the others is left out, by its folder under `root`.
+
+    With `evaluations`, the folders that `flipsafe evaluate` wrote count as runs too.
+    """
     runs: list[Run] = []
     left_out: dict[str, str] = {}
     firsts: dict[str, Run] = {}
     for folder in _run_folders(root, set()):
         for place, checkpoint in _evaluations(folder):
+            if checkpoint and not evaluations:
+                continue
             name = place.relative_to(root).as_posix() if place != root else str(root)
             try:
                 run = _read(name, folder, place, checkpoint)
