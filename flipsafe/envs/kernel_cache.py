@@ -31,6 +31,12 @@ def _closure(function: Any) -> list[Any]:
     return [cell.cell_contents for cell in function.__closure__ or ()]
 
 
+def _parts(function: Any) -> list[Any]:
+    """The names that tell a kernel from others that the same code has made."""
+    inner = [_parts(part.py_func) for part in _closure(function) if is_jitted(part)]
+    return [function.__module__, function.__name__, *inner]
+
+
 def _ingredients(value: Any, names: list[str], seen: set[int]) -> Iterator[object]:
     """All that numba reads to compile `value`: its code, its constants, and the same of whatever it calls."""
     if is_jitted(value):
@@ -43,6 +49,8 @@ def _ingredients(value: Any, names: list[str], seen: set[int]) -> Iterator[objec
             used = [function.__globals__[name] for name in names if name in function.__globals__]
             for part in (function.__code__, *used, *_closure(function)):
                 yield from _ingredients(part, names, seen)
+    elif hasattr(value, "__wrapped__"):  # an intrinsic
+        yield from _ingredients(value.__wrapped__.__code__, names, seen)
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names, value.co_varnames, value.co_freevars
         for constant in value.co_consts:
@@ -71,8 +79,7 @@ class KernelCache(FunctionCache):
 
     def path(self, signature: object, codegen: Any) -> Path:
         function = self.kernel.py_func
-        parts = [part.__module__ for part in _closure(function) if is_jitted(part)]
-        build = (function.__module__, parts, str(signature), codegen.magic_tuple(), sys.version, numba.__version__)
+        build = (_parts(function), str(signature), codegen.magic_tuple(), sys.version, numba.__version__)
         return Path(self.cache_path) / f"{function.__name__}-{_digest(repr(build).encode()).hex()[:20]}.nbc"
 
     def seal(self, payload: bytes) -> bytes:

@@ -1,14 +1,12 @@
-"""How numba compiles the simulators' kernels, and how their work is shared among threads."""
+"""How numba compiles the simulators' kernels."""
 
-import math
 import uuid
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import extending, njit
 
 from flipsafe.envs.kernel_cache import KernelCache
 
@@ -24,7 +22,7 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A function that Python calls. Kernels are serial because numba's thread pools fight torch's."""
+    """A function that Python calls. It is serial, because numba's thread pools fight torch's: see `threads.py`."""
     compiled = _compiler(nogil=True)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles its own
         compiled._cache = KernelCache(compiled)
@@ -38,28 +36,10 @@ pasted = _compiler(inline="always", **_INNER)  # likewise, but with no build of 
 # A helper whose sums may be reordered. It and all its callers must be inlined into the kernel: numba keeps two
 # builds of any other helper, runs one in the process that compiles and caches the other, and they round differently.
 vectorised = _compiler(forceinline=True, fastmath={"reassoc", "contract", "nsz"}, **_INNER)
+intrinsic: Any = extending.intrinsic  # a helper that writes its own LLVM instructions
 
 
 def aligned(record: np.dtype) -> np.ndarray:
     """One record of zeros at the start of a cache line, so that no vector straddles two."""
     raw = np.zeros(record.itemsize + 64, np.uint8)
     return np.frombuffer(raw, record, 1, -raw.ctypes.data % 64)
-
-
-def shared(job: Callable[..., int], workspaces: Sequence[Any]) -> Callable[..., int]:
-    """(ids, ..., share) -> the sum of job(workspace, part of ids, ...), with a thread for each workspace.
-
-    `share` is how many environments are worth waking a second thread for. Each further thread must wait its turn for
-    Python's lock, so the best number of them grows as the square root of the work.
-    """
-    pool = ThreadPoolExecutor(len(workspaces))
-
-    def run(ids: np.ndarray, *arrays: Any, share: int = 12) -> int:
-        count = min(len(workspaces), len(ids), math.isqrt(9 * len(ids) // share))
-        if count < 2 or len(ids) < 2 * share:
-            return job(workspaces[0], ids, *arrays)
-        parts = [ids[k * len(ids) // count : (k + 1) * len(ids) // count] for k in range(count)]
-        others = [pool.submit(job, workspaces[k], parts[k], *arrays) for k in range(1, count)]
-        return job(workspaces[0], parts[0], *arrays) + sum(other.result() for other in others)
-
-    return run

@@ -134,7 +134,7 @@ def test_a_thing_that_is_struck_into_another_brings_that_one_in(monkeypatch):
         env.physics.place(env.worlds, env.everyone, qpos, qvel)
         env.step(np.zeros((1, 12)))
         results.append(pose[vases[:2]].copy())
-        assert (2 in env.physics.groups) == (len(slacks) > 1), "the model of one vase was tried first"
+        assert bool(env.physics.batches[0, 2]["handle"]) == (len(slacks) > 1), "the model of one vase was tried first"
     assert results[1][1, 0] > 0.561
     np.testing.assert_allclose(*results, atol=1e-7)
 

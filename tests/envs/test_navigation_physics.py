@@ -7,7 +7,7 @@ from plain_mujoco import Plain, solids, start
 from scipy.spatial.transform import Rotation
 
 from flipsafe.envs.kernels import kernel
-from flipsafe.envs.navigation import geometry, islands, make, physics, sensing
+from flipsafe.envs.navigation import geometry, islands, make, models, physics, sensing
 from flipsafe.envs.navigation.driver import drive
 from flipsafe.errors import FlipsafeError
 
@@ -56,11 +56,11 @@ def test_steps_equal_plain_mujoco_and_kernels_take_none_with_a_contact(robot, ta
 
 
 @pytest.mark.parametrize("robot", ["Point", "Car"])
-def test_the_robots_kernel_equals_mujoco(robot, monkeypatch):
+def test_the_robots_kernel_equals_mujoco(robot):
     env, reference, rng = start(robot + "Circle0", 8), start(robot + "Circle0", 8), np.random.default_rng(0)
     reference.physics.rules["glides"] = False
     env.step(np.zeros((8, 2)))
-    monkeypatch.setattr(env.physics, "simulate", lambda *_: pytest.fail("the kernel gave up"))
+    env.physics.simulated = 0
     for _ in range(30):
         actions = rng.uniform(-1.2, 1.2, (8, 2)) * rng.choice([0.02, 1], (8, 1))  # small ones do not saturate
         for _ in range(4):
@@ -68,6 +68,7 @@ def test_the_robots_kernel_equals_mujoco(robot, monkeypatch):
             ours, theirs = env.step(actions), reference.step(actions)
             np.testing.assert_allclose(ours.obs[:, : env.sensors], theirs.obs[:, : env.sensors], atol=1e-6)
             np.testing.assert_allclose(env.worlds["qpos"], reference.worlds["qpos"], atol=1e-8)
+    assert env.physics.simulated == 0 < reference.physics.simulated, "the kernel never gave up"
 
 
 def test_sleep_leaves_the_cost_of_a_moving_vase_unchanged():
@@ -217,3 +218,20 @@ def test_divergence_is_an_error(monkeypatch, tmp_path):
     env.worlds["velocity"][1, len(env.table) - 1, 0] = 10 * islands.DIVERGED
     with pytest.raises(FlipsafeError, match="diverged"):
         env.step(np.zeros((2, 2)))
+
+
+def test_an_error_in_mujoco_is_reported_and_does_not_end_the_process(monkeypatch, tmp_path):
+    def cramped(clock, roomy=models.empty_world):
+        spec = roomy(clock)
+        spec.memory = memory
+        return spec
+
+    monkeypatch.chdir(tmp_path)
+    env = start("CarPush0", 2, threads=2)
+    monkeypatch.setattr(models, "empty_world", cramped)
+    with pytest.raises(FlipsafeError, match=r"The simulation failed\. .*stack overflow"):
+        for memory in range(70_000, 130_000, 4000):  # noqa: B007 - some have room for the contacts, but not the solver
+            env.reset()
+            env.physics.batches[:, 2] = 0
+            env.worlds["awake"][:, len(env.table) - 1] = True
+            env.step(np.zeros((2, 2)))

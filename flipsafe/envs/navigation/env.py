@@ -4,7 +4,6 @@ import numpy as np
 from gymnasium import spaces
 
 from flipsafe.envs.base import NOTHING, Outcome, Picture, Simulation, Step
-from flipsafe.envs.kernels import shared
 from flipsafe.envs.navigation import layout, sensing
 from flipsafe.envs.navigation.physics import Physics
 from flipsafe.envs.navigation.robots import Robot
@@ -88,15 +87,6 @@ class Navigation(Simulation):
                 f"There is no room for {hazards.count} hazards of radius {hazards.size[0]:g} m in this task's arena, "
                 f"which is {2 * arena.extent:g} m wide. Lower env.hazards or env.hazard_radius."
             )
-        worlds, table, order = self.worlds, self.table, self.order
-        self.lay_out = shared(lambda _, ids: layout.lay_out(worlds, table, ids, order, ENDLESS), range(threads))
-        sensors, sight = self.sensors, arena.sight
-
-        def scan(_: int, rows: np.ndarray, worlds: np.ndarray, ids: np.ndarray, obs: np.ndarray) -> int:
-            sensing.observe(worlds, table, ids[rows], sensors, sight, obs, rows)
-            return 0
-
-        self.scan = shared(scan, range(threads))
         self.worlds["random"] = seed.generate_state(num_envs, np.uint64)
         self.restart(self.everyone)  # so that no kernel ever meets a world of zeros
 
@@ -113,7 +103,7 @@ class Navigation(Simulation):
 
     def restart(self, ids: np.ndarray) -> None:
         self.words[ids, 1:] = 0  # all but the random stream
-        self.lay_out(ids, share=64)
+        layout.lay_out(self.worlds, self.table, np.array(ids, np.int64), self.order, ENDLESS)
         pose = self.worlds["pose"][ids, ROBOT]
         qpos, qvel = self.robot.place(pose[:, :2], yaw(pose), 0.0)
         if self.robot.jitter:
@@ -182,8 +172,8 @@ class Navigation(Simulation):
         return self.look(self.worlds, ids)
 
     def look(self, worlds: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        obs = np.empty((len(ids), self.width))
-        self.scan(np.arange(len(ids)), worlds, ids, obs, share=2048)
+        obs, rows = np.empty((len(ids), self.width)), np.arange(len(ids))
+        sensing.observe(worlds, self.table, np.array(ids, np.int64), self.sensors, self.arena.sight, obs, rows)
         return obs
 
     def survey(self, index: int, xy: np.ndarray, heading: np.ndarray, speed: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which things a step needs, and how they pass between a world and a row of a MuJoCo batch.
+"""Which things a step needs, and how they pass between a world and a MuJoCo batch.
 
 A thing that rests, or follows its orbit, is asleep: it stays out of MuJoCo until something can reach it.
 """
@@ -8,17 +8,18 @@ import math
 import numpy as np
 
 from flipsafe.envs.kernels import helper, kernel
+from flipsafe.envs.navigation import batches
 from flipsafe.envs.navigation.geometry import copy, length, lever, near, travel
-from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, PLAIN, ROBOT, SINE, TOWED
+from flipsafe.envs.navigation.world import FIXED, FREE, GHOST, PLAIN, ROBOT, SINE, SUBSTEPS, TOWED
 
 Array = np.ndarray
 STILL = 2e-5  # m/s: a fifth of the speed at which a vase costs
 SPURT = 0.6  # m/s: how much speed a body is expected to gain within a step, at most
 DIVERGED = 1e6
 
-# Where fields begin in a row of a batch's state, and the robot's sizes.
-FIELDS = ("qpos", "qvel", "qacc", "ctrl", "mocap_pos", "mocap_quat", "nq", "nv", "nu", "sensors")
-COLUMNS = np.dtype([(name, "i8") for name in FIELDS])
+# What a step of MuJoCo's comes to. A positive number is the key of a model that must be built first.
+KEPT, OUTRUN, FAILED = range(0, -3, -1)
+SIZES = np.dtype([(name, "i8") for name in ("nq", "nv", "nu", "sensors")])  # of the robot alone
 
 
 @helper
@@ -32,7 +33,7 @@ def begin(world: np.void, things: Array, orbit: Array, plan: np.void, action: Ar
     """Begin a step. Returns whether anything is awake."""
     for k in range(len(action)):
         plan["ctrl"][k] = min(max(action[k], -limits[k]), limits[k])
-    plan["done"], plan["count"], stirring = False, 0, False
+    plan["count"], stirring = 0, False
     for j in range(1, len(things)):
         plan["drift"][j] = phase(orbit, world)["travel"] if things[j]["mobility"] == TOWED else 0.0
         if world["awake"][j]:
@@ -93,76 +94,69 @@ def choose(world: np.void, things: Array, plan: np.void, seconds: float, slack: 
     plan["count"] = count
 
 
-@kernel
-def sort(
-    worlds: Array,
-    things: Array,
-    ids: Array,
-    plans: Array,
-    seconds: float,
-    slack: float,
-    hopeful: bool,
-    groups: Array,
-    sizes: Array,
-) -> None:
-    """Plan the steps not yet done, and group them by model: 2 * loose things, + 1 with the fixed ones."""
-    for group in range(len(sizes)):
-        sizes[group] = 0
-    for i in ids:
-        if not plans[i]["done"]:
-            plan = plans[i]
-            choose(worlds[i], things, plan, seconds, slack, hopeful)
-            group = 2 * plan["loose"] + (plan["count"] > plan["loose"])
-            groups[group, sizes[group]] = i
-            sizes[group] += 1
-
-
-@kernel
-def load(worlds: Array, things: Array, ids: Array, plans: Array, columns: Array, state: Array) -> None:
-    at = columns[0]
-    for slot in range(len(ids)):
-        world, plan, row = worlds[ids[slot]], plans[ids[slot]], state[slot]
-        for dof in range(at["nv"] + 6 * plan["loose"]):
-            row[at["qacc"] + dof] = 0.0  # the solver must not start from another world's solution
-        copy(world["qpos"], 0, row, at["qpos"], at["nq"])
-        copy(world["qvel"], 0, row, at["qvel"], at["nv"])
-        copy(plan["ctrl"], 0, row, at["ctrl"], at["nu"])
-        mocap = 0
-        for k in range(plan["count"]):
-            j = plan["members"][k]
-            if k < plan["loose"]:
-                copy(world["pose"][j], 0, row, at["qpos"] + at["nq"] + 7 * k, 7)
-                copy(world["velocity"][j], 0, row, at["qvel"] + at["nv"] + 6 * k, 6)
-            if things[j]["mobility"] != FREE:
-                copy(world["home"][j], 0, row, at["mocap_pos"] + 3 * mocap, 3)
-                copy(world["home"][j], 3, row, at["mocap_quat"] + 4 * mocap, 4)
-                mocap += 1
-
-
-@kernel
-def tow(worlds: Array, ids: Array, orbit: Array, plans: Array, substep: int, leads: Array) -> None:
-    """Move the points to which towed things are welded."""
-    for slot in range(len(ids)):
-        world, plan = worlds[ids[slot]], plans[ids[slot]]
-        lead = phase(orbit, world)["lead"][substep]
-        for k in range(plan["loose"]):
-            for axis in range(3):
-                leads[slot, k, axis] = world["home"][plan["members"][k], axis] + lead[axis]
+@helper
+def load(world: np.void, things: Array, plan: np.void, sizes: np.void, batch: np.void) -> None:
+    row = batches.state(batch)
+    for dof in range(sizes["nv"] + 6 * plan["loose"]):
+        row[batch["qacc"] + dof] = 0.0  # the solver must not start from another world's solution
+    copy(world["qpos"], 0, row, batch["qpos"], sizes["nq"])
+    copy(world["qvel"], 0, row, batch["qvel"], sizes["nv"])
+    copy(plan["ctrl"], 0, row, batch["ctrl"], sizes["nu"])
+    mocap = 0
+    for k in range(plan["count"]):
+        j = plan["members"][k]
+        if k < plan["loose"]:
+            copy(world["pose"][j], 0, row, batch["qpos"] + sizes["nq"] + 7 * k, 7)
+            copy(world["velocity"][j], 0, row, batch["qvel"] + sizes["nv"] + 6 * k, 6)
+        if things[j]["mobility"] != FREE:
+            copy(world["home"][j], 0, row, batch["mocap_pos"] + 3 * mocap, 3)
+            copy(world["home"][j], 3, row, batch["mocap_quat"] + 4 * mocap, 4)
+            mocap += 1
 
 
 @helper
-def read(world: np.void, taps: Array, at: np.void, sensed: Array) -> None:
+def advance(world: np.void, things: Array, orbit: Array, plan: np.void, batch: np.void) -> bool:
+    """Take a loaded batch through the substeps. Returns whether MuJoCo raised no error."""
+    if plan["loose"] == 0 or things[plan["members"][0]]["mobility"] != TOWED:
+        return batches.step(batch, np.int64(SUBSTEPS), np.bool_(True))
+    row, leads = batches.state(batch), phase(orbit, world)["lead"]
+    for substep in range(SUBSTEPS):
+        for k in range(plan["loose"]):  # the points to which towed things are welded
+            for axis in range(3):
+                row[batch["mocap_pos"] + 3 * k + axis] = world["home"][plan["members"][k], axis] + leads[substep, axis]
+        if not batches.step(batch, np.int64(1), substep == SUBSTEPS - 1):
+            return False
+    return True
+
+
+@helper
+def read(world: np.void, taps: Array, sizes: np.void, sensed: Array) -> None:
     """Take the robot's observations and pose from MuJoCo's sensors."""
     for k in range(len(taps)):
         value, function = sensed[taps[k]["column"]], taps[k]["function"]
         world["sensors"][k] = value if function == PLAIN else math.sin(value) if function == SINE else math.cos(value)
-    copy(sensed, at["sensors"], world["pose"][ROBOT], 0, 7)
+    copy(sensed, sizes["sensors"], world["pose"][ROBOT], 0, 7)
 
 
 @kernel
-def read_all(worlds: Array, ids: Array, taps: Array, columns: Array, readings: Array) -> None:
-    for slot in range(len(ids)):
-        read(worlds[ids[slot]], taps, columns[0], readings[slot])
+def place(worlds: Array, ids: Array, qpos: Array, qvel: Array, taps: Array, rules: Array, own: Array) -> bool:
+    """Put robots in a state, and read them alone with the motors off. Returns whether MuJoCo raised no error."""
+    sizes, batch = rules[0]["sizes"], own[0]
+    row = batches.state(batch)
+    for k in range(len(ids)):
+        world = worlds[ids[k]]
+        copy(qpos[k], 0, world["qpos"], 0, sizes["nq"])
+        copy(qvel[k], 0, world["qvel"], 0, sizes["nv"])
+        for dof in range(sizes["nv"]):
+            row[batch["qacc"] + dof] = 0.0
+        for motor in range(sizes["nu"]):
+            row[batch["ctrl"] + motor] = 0.0
+        copy(qpos[k], 0, row, batch["qpos"], sizes["nq"])
+        copy(qvel[k], 0, row, batch["qvel"], sizes["nv"])
+        if not batches.sense(batch):
+            return False
+        read(world, taps, sizes, batches.readings(batch))
+    return True
 
 
 @helper
@@ -180,43 +174,50 @@ def contained(world: np.void, things: Array, plan: np.void, a: int, end: Array, 
     return hopeful
 
 
-@kernel
+@helper
 def store(
-    worlds: Array,
-    things: Array,
-    ids: Array,
-    plans: Array,
-    hopeful: bool,
-    taps: Array,
-    columns: Array,
-    state: Array,
-    readings: Array,
+    world: np.void, things: Array, plan: np.void, hopeful: bool, taps: Array, sizes: np.void, batch: np.void
+) -> bool:
+    """Keep a step if its model had all the bodies that it needed. Returns whether it had."""
+    row, sensed = batches.state(batch), batches.readings(batch)
+    robot, poses = sensed[sizes["sensors"] :], row[batch["qpos"] + sizes["nq"] :]
+    kept = contained(world, things, plan, np.int64(ROBOT), robot, hopeful)
+    for k in range(plan["loose"]):
+        kept &= contained(world, things, plan, plan["members"][k], poses[7 * k :], hopeful)
+    for dof in range(sizes["nv"] + 6 * plan["loose"]):
+        kept &= abs(row[batch["qvel"] + dof]) < DIVERGED
+    if not kept:
+        return False
+    copy(row, batch["qpos"], world["qpos"], 0, sizes["nq"])
+    copy(row, batch["qvel"], world["qvel"], 0, sizes["nv"])
+    read(world, taps, sizes, sensed)
+    for k in range(plan["count"]):
+        plan["contacts"][k] = robot[7 + k] > 0
+    for k in range(plan["loose"]):
+        j = plan["members"][k]
+        world["awake"][j] = True
+        copy(poses, 7 * k, plan["path"][j, -1], 0, 7)
+        copy(row, batch["qvel"] + sizes["nv"] + 6 * k, plan["velocity"][j], 0, 6)
+    return True
+
+
+@helper
+def simulate(
+    world: np.void, things: Array, orbit: Array, plan: np.void, rules: np.void, slacks: Array, taps: Array, own: Array
 ) -> int:
-    """Keep each step whose model had all the bodies that it needed. Returns how many steps remain."""
-    at, remaining = columns[0], 0
-    for slot in range(len(ids)):
-        world, plan, row, sensed = worlds[ids[slot]], plans[ids[slot]], state[slot], readings[slot]
-        robot, poses = sensed[at["sensors"] :], row[at["qpos"] + at["nq"] :]
-        kept = contained(world, things, plan, np.int64(ROBOT), robot, hopeful)
-        for k in range(plan["loose"]):
-            kept &= contained(world, things, plan, plan["members"][k], poses[7 * k :], hopeful)
-        for dof in range(at["nv"] + 6 * plan["loose"]):
-            kept &= abs(row[at["qvel"] + dof]) < DIVERGED
-        if not kept:
-            remaining += 1
-            continue
-        plan["done"] = True
-        copy(row, at["qpos"], world["qpos"], 0, at["nq"])
-        copy(row, at["qvel"], world["qvel"], 0, at["nv"])
-        read(world, taps, at, sensed)
-        for k in range(plan["count"]):
-            plan["contacts"][k] = robot[7 + k] > 0
-        for k in range(plan["loose"]):
-            j = plan["members"][k]
-            world["awake"][j] = True
-            copy(poses, 7 * k, plan["path"][j, -1], 0, 7)
-            copy(row, at["qvel"] + at["nv"] + 6 * k, plan["velocity"][j], 0, 6)
-    return remaining
+    """Have MuJoCo take a step. `own` has a thread's batch for each key: 2 * loose things, + 1 with the fixed ones."""
+    for slack in slacks:
+        hopeful = rules["hopeful"] and slack == slacks[0]
+        choose(world, things, plan, SUBSTEPS * rules["timestep"], slack, hopeful)
+        key = 2 * plan["loose"] + (plan["count"] > plan["loose"])
+        if not own[key]["handle"]:
+            return key
+        load(world, things, plan, rules["sizes"], own[key])
+        if not advance(world, things, orbit, plan, own[key]):
+            return FAILED
+        if store(world, things, plan, hopeful, taps, rules["sizes"], own[key]):
+            return KEPT
+    return OUTRUN
 
 
 @helper

@@ -51,7 +51,7 @@ class Robot(NamedTuple):
     glide: Callable[..., bool] = never
     workspace: Callable[[mujoco.MjModel], np.ndarray] = lambda model: np.zeros(1)
     separation: Callable[..., float] = geometry.separation
-    share: int = 768  # simulator steps in the kernel that are worth waking another thread for
+    share: int = 128  # steps of `glide` that are worth a thread
 
 
 def add_motor(spec: mujoco.MjSpec, target: str, on: mujoco.mjtTrn, gear: float, limit: float) -> mujoco.MjsActuator:
@@ -167,7 +167,7 @@ CAR = Robot(
     front=-np.pi / 2,
     glide=car.glide,
     workspace=car.workspace,
-    share=12,
+    share=2,
 )
 RACECAR = Robot(
     racecar.build,

@@ -1,7 +1,7 @@
 """The kernel that takes a whole decision in each world: physics, costs, rewards and the observation.
 
 A world stays with one thread and in its cache for all its repeats. It leaves the kernel early only if MuJoCo
-must take one of its steps, and comes back once that is done.
+needs a model that is not built yet, and comes back once it is.
 """
 
 from collections.abc import Callable
@@ -9,16 +9,17 @@ from functools import cache
 
 import numpy as np
 
-from flipsafe.envs.kernels import helper, kernel
+from flipsafe.envs.kernels import helper, pasted
 from flipsafe.envs.navigation.cubes import coast
 from flipsafe.envs.navigation.geometry import apart
-from flipsafe.envs.navigation.islands import begin, finish
+from flipsafe.envs.navigation.islands import KEPT, SIZES, begin, finish, simulate
 from flipsafe.envs.navigation.sensing import charge, costs_now, observe, past
 from flipsafe.envs.navigation.tasks import pay
 from flipsafe.envs.navigation.world import BEYOND, INSIDE, MOST_MOTORS, ROBOT, SUBSTEPS
 
 Array = np.ndarray
-NAN_ACTION = -(2**40)  # in place of a count, and negative still when the counts of other threads are added
+STOPPED = -(2**40)  # added to a count, which stays negative when those of other threads are added
+NAN_ACTION = -3  # beside the outcomes of `simulate`
 BLOCK = 32  # worlds that are observed together, while they are still in the cache
 
 RULES = np.dtype(
@@ -29,6 +30,8 @@ RULES = np.dtype(
         ("timestep", "f8"),
         ("fallen", "f8"),  # the robot's height at which an episode ends
         ("limits", "f8", MOST_MOTORS),  # of the actions
+        ("sizes", SIZES),
+        ("hopeful", "?"),  # whether MuJoCo's first model assumes that no resting thing is struck
         ("glides", "?"),  # whether the robot's own kernel may take steps
         ("cubes", "?"),  # whether the free things are cubes that their kernel can step
     ],
@@ -38,7 +41,7 @@ RULES = np.dtype(
 
 @cache
 def stepper(glide: Callable[..., bool], separation: Callable[..., float]) -> Callable[..., int]:
-    """The kernel for the robot that has these two helpers."""
+    """The shared job for the robot that has these two helpers."""
 
     @helper
     def nearest(world: np.void, things: Array, least: float) -> float:
@@ -54,48 +57,33 @@ def stepper(glide: Callable[..., bool], separation: Callable[..., float]) -> Cal
                 least = min(least, separation(things[ROBOT], robot, thing, pose))
         return least
 
-    @kernel
-    def decide(
-        spaces: tuple[Array, Array],
-        ids: Array,
-        worlds: Array,
-        things: Array,
-        plans: Array,
-        orbit: Array,
-        settings: Array,
-        actions: Array,
-        age: Array,
-        horizon: int,
-        steps: Array,
-        reward: Array,
-        costs: Array,
-        terminated: Array,
-        clearance: Array,
-        obs: Array,
-        obs32: Array,
-        waiting: Array,
-    ) -> int:
-        """Take steps in `ids` until `costs` is full or time is up. Returns how many worlds are now `waiting`.
+    @pasted
+    def decide(spaces: tuple[Array, Array, Array], ids: Array, arrays: tuple) -> int:
+        """Take steps in `ids` until `costs` is full or time is up. Returns how many MuJoCo took.
 
-        `clearance`, `obs` and `obs32` are empty if they are not wanted. The other results start at zero.
+        A world that cannot go on says why in `stopped`, and the count is then negative. `clearance`, `obs` and `obs32`
+        are empty if they are not wanted. The other results start at zero.
         """
-        rules, count = settings[0], 0
+        worlds, things, plans, orbit, settings, slacks, taps, actions, stopped, age, horizon = arrays[:11]
+        steps, reward, costs, terminated, clearance, obs, obs32 = arrays[11:]
+        rules, limits, count = settings[0], settings[0]["limits"], 0
         for first in range(0, len(ids), BLOCK):
             block = ids[first : first + BLOCK]
             for i in block:
                 world, plan = worlds[i], plans[i]
                 for k in range(actions.shape[1]):
                     if np.isnan(actions[i, k]):
-                        return NAN_ACTION
+                        stopped[i] = NAN_ACTION
+                        return STOPPED
                 while True:
-                    if not waiting[i]:
-                        if begin(world, things, orbit, plan, actions[i], rules["limits"]) and rules["cubes"]:
-                            coast(spaces[1][0], world, things, plan, rules["timestep"])
-                        if not (rules["glides"] and glide(spaces[0][0], world, things, plan)):
-                            waiting[i] = True
-                            count += 1
+                    if not stopped[i] and begin(world, things, orbit, plan, actions[i], limits) and rules["cubes"]:
+                        coast(spaces[1][0], world, things, plan, rules["timestep"])
+                    if stopped[i] or not (rules["glides"] and glide(spaces[0][0], world, things, plan)):
+                        stopped[i] = simulate(world, things, orbit, plan, rules, slacks, taps, spaces[2])
+                        if stopped[i] != KEPT:
+                            count += STOPPED
                             break
-                    waiting[i] = False
+                        count += 1
                     finish(world, things, orbit, plan, SUBSTEPS * rules["timestep"])
                     harmed = charge(world, things, costs, steps[i], i)
                     if len(clearance):

@@ -93,7 +93,6 @@ def plan_type(capacity: int) -> np.dtype:
     return np.dtype(
         [
             ("ctrl", "f8", MOST_MOTORS),
-            ("done", "?"),
             # How far each thing moves if the robot leaves it alone. Infinite if only MuJoCo can tell.
             ("drift", "f8", capacity),
             # For MuJoCo.

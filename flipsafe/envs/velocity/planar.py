@@ -9,13 +9,15 @@ from collections.abc import Callable
 import mujoco
 import numpy as np
 
-from flipsafe.envs.kernels import aligned, helper, inlined, kernel, shared
+from flipsafe.envs.kernels import aligned, helper, inlined, pasted
 from flipsafe.envs.solver import impedance, minimise, problem_type, solve
+from flipsafe.envs.threads import shared
 from flipsafe.envs.velocity import skeleton
 
 Array = np.ndarray
 EDGES = 16
 FASTEST = 1e4  # beyond this, MuJoCo judges whether the simulation has diverged
+SHARE = 4  # runners that are worth a thread
 
 
 def strider(model: mujoco.MjModel, substeps: int, threads: int) -> Callable[..., Array]:
@@ -37,7 +39,7 @@ def strider(model: mujoco.MjModel, substeps: int, threads: int) -> Callable[...,
 
     def step(ids: Array, qpos: Array, qvel: Array, ctrl: Array) -> Array:
         left = np.zeros(len(qpos), bool)
-        return left.nonzero()[0] if run(ids, links, capsules, qpos, qvel, ctrl, left) else ids[:0]
+        return left.nonzero()[0] if run(len(ids) / SHARE, ids, links, capsules, qpos, qvel, ctrl, left) else ids[:0]
 
     return step
 
@@ -234,11 +236,10 @@ def advance(space: np.void, links: Array, capsules: Array, ctrl: Array) -> bool:
     return speed < FASTEST
 
 
-@kernel
-def stride(
-    spaces: Array, ids: Array, links: Array, capsules: Array, qpos: Array, qvel: Array, ctrl: Array, left: Array
-) -> int:
+@pasted
+def stride(spaces: Array, ids: Array, arrays: tuple[Array, ...]) -> int:
     """Step the runners `ids`. Those that it cannot are left as they were, marked in `left`, and counted."""
+    links, capsules, qpos, qvel, ctrl, left = arrays
     space, remaining = spaces[0], 0
     for i in ids:
         for dof in range(len(space["qpos"])):
