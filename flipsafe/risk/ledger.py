@@ -52,7 +52,9 @@ class Ledger(Stateful):
         """
         parts = {measure.part for measure in self.measures.values()}
         damage = {part: np.maximum(cost if part is None else (costs or {})[part], 0) for part in parts}
-        histories: dict[str | None, History] = {None: _history(damage[None], steps, age, spent, self.gap)}
+        histories: dict[str | None, History] = {}
+        if any(m.part is None and type(m) is not Cost for m in self.measures.values()):
+            histories[None] = _history(damage[None], steps, age, spent, self.gap)
         for part, gap, so_far in zip(self.parts, self.part_gap, self.part_spent, strict=True):
             histories[part] = _history(damage[part], steps, age, _spent(damage[part], ended, so_far), gap)
 

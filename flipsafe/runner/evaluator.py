@@ -4,8 +4,9 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,6 +25,9 @@ from flipsafe.scene import Frame, Recording
 from flipsafe.state import Arrays
 
 SHARD = 500  # episodes that one set of native environments plays
+LANES = (
+    2  # sets of official environments. More would cost more in acting than they save in waiting
+)
 CHUNK = 25  # decisions between looks at the count
 BUDGETS = {
     "native": Budget(first=1e6, usual=2e7, most=3e9),
@@ -108,6 +112,9 @@ class Evaluator:
         with threadpool_limits(1):
             if self._sharded(policy):
                 yield self._shards(policy, seed, recorder)
+            elif self.task.backend == "official" and min(self._width(policy), planned or LANES) >= LANES:
+                with ExitStack() as players:
+                    yield self._lanes(policy, seed, planned, players)
             else:
                 with closing(_Player(self, policy, planned, child(seed, 0), self.threads, recorder)) as player:
                     yield player.first
@@ -127,22 +134,46 @@ class Evaluator:
             size = min(math.ceil(missing / 2), SHARD) if missing >= 64 else SHARD
             sizes = [min(size, missing - start) for start in range(0, missing, size)]
             self.expect(missing)
-            quiet, stop = replace(self, expect=lambda episodes: None), threading.Event()
+            quiet = replace(self, expect=lambda episodes: None)
 
-            def shard(index: int, size: int) -> Evaluation:
+            def shard(index: int, size: int, stop: threading.Event) -> Evaluation:
                 threads, watcher = max(self.threads // len(sizes), 1), None if index else recorder
                 with closing(_Player(quiet, policy, size, child(seed, index), threads, watcher)) as player:
                     return player.first(size, stop)
 
-            with ThreadPoolExecutor(self.threads) as pool:
-                try:
-                    indices = range(len(done), len(done) + len(sizes))
-                    done.extend((pool.map if len(sizes) > 1 else map)(shard, indices, sizes))
-                finally:
-                    stop.set()
+            done.extend(self._side_by_side(shard, list(enumerate(sizes, len(done)))))
             return replace(done[0], columns=join([part.columns for part in done]))
 
         return first
+
+    def _lanes(self, policy: Policy, seed: np.random.SeedSequence, planned: int | None, stack: ExitStack) -> Series:
+        """Each lane has its own workers and noise, so it never waits for another. They take the episodes in turn."""
+        own = replace(self, num_envs=self._width(policy) // LANES)
+        players: dict[int, _Player] = {}
+
+        def play(lane: int, episodes: int, stop: threading.Event) -> Evaluation:
+            if lane not in players:
+                share, threads = planned and len(range(lane, planned, LANES)), len(range(lane, self.threads, LANES))
+                players[lane] = _Player(own, policy, share, child(seed, lane), max(threads, 1), None)
+                stack.callback(players[lane].close)
+            return players[lane].first(episodes, stop)
+
+        def first(episodes: int) -> Evaluation:
+            numbers = [range(lane, episodes, LANES) for lane in range(min(LANES, episodes))]
+            parts = self._side_by_side(play, list(enumerate(map(len, numbers))))
+            order, columns = np.concatenate(numbers).argsort(), join([part.columns for part in parts])
+            return replace(parts[0], columns={name: column[order] for name, column in columns.items()})
+
+        return first
+
+    def _side_by_side(self, play: Callable[..., Evaluation], calls: list[tuple[Any, ...]]) -> list[Evaluation]:
+        """Each call also gets an event, which tells it to give up."""
+        stop = threading.Event()
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                return list((pool.map if len(calls) > 1 else map)(lambda call: play(*call, stop), calls))
+            finally:
+                stop.set()
 
 
 class _Player:

@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -125,3 +126,27 @@ def test_evaluation_depends_on_the_seed_and_not_on_threads():
 
     assert (returns(0, 1) == returns(0, 3)).all()
     assert len({*returns(0, 1), *returns(1, 1)}) == 6000
+
+
+def test_official_lanes_do_not_wait_for_each_other_and_give_one_series_whatever_the_threads(monkeypatch):
+    class Lottery(Clock):
+        """Pays its action, so that an episode's return shows its noise."""
+
+        def advance(self, ids, actions, out):
+            out.reward[ids] = actions[ids, 0]
+            if self.lane == 1 and self.age[0] == 9:
+                ahead.set()
+            assert self.lane == 1 or ahead.wait(20), "lane 1 must end an episode while lane 0 is in its first step"
+
+    def make_env(task, count, seed, threads):
+        env = Lottery(count)
+        env.lane = seed.spawn_key[-2]
+        return env
+
+    monkeypatch.setattr(catalog, "make_env", make_env)
+    task, ahead, returns = catalog.Task("SafetyAntRun0-v0", "official"), threading.Event(), []
+    policy = constant_policy(0, log_std=-1)
+    for threads, looks in ((2, [3, 21]), (1, [21]), (5, [1, 8, 21])):
+        with Evaluator(task, [Cost()], threads).series(policy, np.random.SeedSequence(0)) as first:
+            returns += [first(episodes).columns["return"].tolist() for episodes in looks]
+    assert len(set(returns[-1])) == 21 and all(seen == returns[-1][: len(seen)] for seen in returns)

@@ -29,7 +29,7 @@ UNWANTED, NO_OBS, NO_OBS32 = np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0), np.
 
 
 def yaw(pose: np.ndarray) -> np.ndarray:
-    w, x, y, z = np.moveaxis(pose[..., 3:], -1, 0)
+    w, x, y, z = (pose[..., k] for k in range(3, 7))
     return np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
 
 

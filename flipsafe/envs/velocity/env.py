@@ -39,6 +39,10 @@ class Velocity(Simulation):
     def bind(self) -> None:
         """Ask the batch for whatever else `track` and `sense` read."""
 
+    def rows(self, ids: np.ndarray) -> Rows:
+        """A slice copies nothing."""
+        return slice(None) if len(ids) == self.num_envs else ids
+
     def track(self, rows: Rows) -> np.ndarray:
         return self.qpos[rows, :2]
 
@@ -68,8 +72,7 @@ class Velocity(Simulation):
         self.sense(ids, moved=False)
 
     def advance(self, ids: np.ndarray, actions: np.ndarray, out: Outcome) -> None:
-        runner, everyone = self.runner, len(ids) == self.num_envs
-        rows = slice(None) if everyone else ids  # a slice copies nothing
+        runner, rows = self.runner, self.rows(ids)
         self.ctrl[rows] = actions[rows]
         left = ids if self.stride is None else self.stride(ids, self.qpos, self.qvel, self.ctrl)
         try:
@@ -94,7 +97,7 @@ class Velocity(Simulation):
         self.sense(ids, moved=True)
 
     def observe(self, ids: np.ndarray) -> np.ndarray:
-        rows = slice(None) if len(ids) == self.num_envs else ids
+        rows = self.rows(ids)
         qvel, most = self.qvel[rows], self.runner.speed_clip
         if most is not None:
             qvel = np.minimum(np.maximum(qvel, -most), most)
@@ -149,37 +152,40 @@ class Humanoid(Ant):
     extra_observations = 14 * (10 + 6 + 6) + 23
 
     def bind(self) -> None:
-        for name in ("xpos", "xquat", "xmat", "subtree_com", "cinert", "cvel", "qfrc_actuator"):
-            self.batch.bind(name)
-        self.lengths, self.rates = self.batch.bind("actuator_length"), self.batch.bind("actuator_velocity")
+        bind, model = self.batch.bind, self.model
+        self.xpos, self.xquat, self.xmat, self.com = (
+            bind(name)[:, 1] for name in ("xpos", "xquat", "xmat", "subtree_com")
+        )
+        self.cinert, self.cvel = (bind(name).reshape(self.num_envs, -1) for name in ("cinert", "cvel"))
+        self.forces, self.lengths, self.rates = map(bind, ("qfrc_actuator", "actuator_length", "actuator_velocity"))
         self.twin = Batch(build_model(self.runner, contact_forces=True), self.num_envs, self.batch.nthread)
-        self.twin.bind("cfrc_ext")
+        self.twin_qpos, self.twin_qvel, self.pushes = map(self.twin.bind, ("qpos", "qvel", "cfrc_ext"))
+        self.motors = model.actuator_trnid[:, 0].argsort()  # each hinge has one
+        self.gears = model.actuator_gear[self.motors, 0]
 
     def track(self, rows: Rows) -> np.ndarray:
-        return self.batch.subtree_com[rows, 1, :2]
+        return self.com[rows, :2]
 
     def sense(self, ids: np.ndarray, moved: bool) -> None:
-        batch, count = self.batch, len(ids)
-        self.extras[ids, :224] = np.hstack([batch.cinert[ids].reshape(count, 140), batch.cvel[ids].reshape(count, 84)])
+        rows, extras = self.rows(ids), self.extras
+        extras[rows, :140], extras[rows, 140:224] = self.cinert[rows], self.cvel[rows]
         if moved:
-            self.extras[ids, 224:247] = batch.qfrc_actuator[ids]
-            self.extras[ids, 247:] = self.contact_forces(ids).reshape(count, 84)
+            extras[rows, 224:247], extras[rows, 247:] = self.forces[rows], self.contact_forces(ids).reshape(-1, 84)
         else:
-            self.extras[ids, 224:] = 0
+            extras[rows, 224:] = 0
 
     def contact_forces(self, ids: np.ndarray) -> np.ndarray:
         """The forces at the integrator's last stage, as the official observation has them.
 
         A batch keeps only that stage's kinematics, so a twin is put in that state and solved once.
         """
-        batch, twin, model = self.batch, self.twin, self.model
-        twin.state[ids] = batch.state[ids]
-        spin, drift, torso = batch.cvel[ids, 1, :3], batch.cvel[ids, 1, 3:], batch.xpos[ids, 1]
-        twin.qpos[ids, :3], twin.qpos[ids, 3:7] = torso, batch.xquat[ids, 1]
-        twin.qvel[ids, :3] = drift + np.cross(spin, torso - batch.subtree_com[ids, 1])
-        twin.qvel[ids, 3:6] = np.einsum("nij,ni->nj", batch.xmat[ids, 1].reshape(-1, 3, 3), spin)
-        hinges, gears = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]  # each hinge has a motor
-        twin.qpos[ids[:, None], model.jnt_qposadr[hinges]] = self.lengths[ids] / gears
-        twin.qvel[ids[:, None], model.jnt_dofadr[hinges]] = self.rates[ids] / gears
-        twin.forward(ids)
-        return twin.cfrc_ext[ids]
+        rows, qpos, qvel = self.rows(ids), self.twin_qpos, self.twin_qvel
+        self.twin.state[rows] = self.batch.state[rows]
+        spin, drift, torso = self.cvel[rows, 6:9], self.cvel[rows, 9:12], self.xpos[rows]
+        qpos[rows, :3], qpos[rows, 3:7] = torso, self.xquat[rows]
+        qvel[rows, :3] = drift + np.cross(spin, torso - self.com[rows])
+        qvel[rows, 3:6] = np.einsum("nij,ni->nj", self.xmat[rows].reshape(-1, 3, 3), spin)
+        qpos[rows, 7:] = self.lengths[rows].take(self.motors, 1) / self.gears
+        qvel[rows, 6:] = self.rates[rows].take(self.motors, 1) / self.gears
+        self.twin.forward(ids)
+        return self.pushes[rows]
