@@ -117,7 +117,16 @@ def certify_episode_coin(
     alpha = ERROR / (len(chosen) * len(table.singles))
     # The pessimist's members get some episodes too, in case the favourites turn out worse than they looked.
     plan = table.plan(0.9 * hopeful + 0.1 * cautious, PLANNED * alpha, most_episodes)
-    return _weigh(risk, [{i: 1.0} for i in chosen], [plan[i] for i in chosen], measure, alpha, most_episodes)
+    fresh: dict[int, Evaluation] = {}
+    if np.count_nonzero(hopeful) == 1:
+        # Safer members have nothing to add to a favourite that passes alone. Their share of the error goes unused.
+        favourite = int(hopeful.argmax())
+        fresh[favourite] = measure({favourite: 1.0}, plan[favourite])
+        alone = Table(risk, [fresh[favourite]])
+        if (alone.bounds(PLANNED * alpha) + RESERVE * alone.allowance <= 0).all():
+            chosen = [favourite]
+    fresh |= {i: measure({i: 1.0}, plan[i]) for i in chosen if i not in fresh}
+    return _weigh(risk, [{i: 1.0} for i in chosen], [fresh[i] for i in chosen], measure, alpha, most_episodes)
 
 
 def certify_step_coin(
@@ -156,17 +165,23 @@ def certify_step_coin(
     for share, error in tries.items():
         # Only the last try plays on: before that, a safer weight is the cheaper remedy.
         most = episodes if share else most_episodes
-        certificate = _weigh(risk, [mixture(share)], [episodes], measure, alpha * error, most, final=not share)
+        fresh = measure(mixture(share), episodes)
+        certificate = _weigh(risk, [mixture(share)], [fresh], measure, alpha * error, most, final=not share)
         if certificate is not None:
             break
     return certificate
 
 
 def _weigh(
-    risk: Risk, members: list[Weights], plan: list[int], measure: Measure, alpha: float, most: int, final: bool = True
+    risk: Risk,
+    members: list[Weights],
+    fresh: list[Evaluation],
+    measure: Measure,
+    alpha: float,
+    most: int,
+    final: bool = True,
 ) -> Certificate | None:
-    """Bound each member on fresh episodes, and play on until some weights pass. Unless `final`, give up at once."""
-    fresh = [measure(member, episodes) for member, episodes in zip(members, plan, strict=True)]
+    """Bound each member on its fresh episodes, and play on until some weights pass. Unless `final`, give up at once."""
     later = (1 - PLANNED) * alpha
     while True:
         table = Table(risk, fresh)

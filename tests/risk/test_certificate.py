@@ -136,6 +136,21 @@ def test_a_very_risky_policy_is_not_added_for_a_gain_that_nobody_could_measure(c
         assert mixed.certified and mixed.weights.keys() == {0, 2}
 
 
+@pytest.mark.parametrize(("truth", "played"), [(0.003, [1]), (0.02, [1, 0])])
+def test_the_fallback_plays_only_if_the_favourite_does_not_pass(truth, played):
+    risk, asked = Chance(0.01), []
+
+    def episodes(mean_return, chance, count):
+        return evaluation_of(risk, np.full(count, mean_return), np.arange(count) < chance * count)
+
+    def measure(weights, count):
+        asked.extend(weights)
+        return episodes(*((25.0, truth) if 1 in weights else (20.0, 0)), count)
+
+    certificate = certify_episode_coin(risk, [episodes(20.0, 0, 1000), episodes(25.0, 0.005, 1000)], measure, 20_000)
+    assert list(dict.fromkeys(asked)) == played and certificate.certified and certificate.weights.keys() == set(played)
+
+
 def test_several_limits_share_the_error_probability():
     """The bound of a spotless policy is exact: 1 - error^(1 / episodes), with an m-th of the error for each limit."""
     for names in ("a", "ab", "abcd"):
