@@ -31,9 +31,23 @@ class Component:
         """Refuse values that are out of range."""
 
 
+def dotted(reference: str) -> str:
+    """`nets/gated.py:Gated`, as a shell completes it, is `nets.gated:Gated`."""
+    path, colon, name = reference.partition(":")
+    if not colon:
+        return reference
+    if path.startswith(("/", "~", "..")):
+        module = Path(path).stem
+        raise FlipsafeError(
+            f"Cannot load '{reference}' from outside the current folder. Put its folder on PYTHONPATH, and "
+            f"name it {module}:{name}."
+        )
+    return f"{path.removeprefix('./').removesuffix('.py').replace('/', '.')}:{name}"
+
+
 def locate(reference: str) -> Any:
     """The object that `my_module:name` stands for. Only what the user typed comes here, never what a file holds."""
-    module, _, name = reference.partition(":")
+    module, _, name = dotted(reference).partition(":")
     found = import_user_module(module, reference)
     for part in name.split("."):
         if not hasattr(found, part):

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -15,6 +16,7 @@ HYDRA_FLAGS = (
     "--hydra-help", "--version", "--resolve", "--package", "-p", "--run", "-r", "--shell-completion", "-sc",
     "--experimental-rerun", "--info", "-i",
 )  # fmt: skip
+SUBJECTS = {"evaluate": "checkpoint", "export": "checkpoint", "compare": "runs"}  # the key that a lone path lacks
 QUOTES = "'\""
 
 
@@ -36,10 +38,13 @@ def parse(command: str, words: list[str]) -> Arguments:
     parser.add_argument("--config-name", "-cn")
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp", type=Path)
     parser.add_argument("--cfg", "-c")
-    overrides = [word for word in words if re.match(r"[+~\w][\w.+/@]*=|~\w", word)]
+    overrides = [word for word in words if _is_override(word)]
     known, flags = parser.parse_known_args([word for word in words if word not in overrides])
     if flags and flags[0].partition("=")[0] not in HYDRA_FLAGS:
-        raise FlipsafeError(f"Cannot read '{flags[0]}'. Write each setting as key=value, with no dashes and no spaces.")
+        advice = "Write each setting as key=value, with no dashes and no spaces."
+        if command in SUBJECTS and os.path.lexists(flags[0]):
+            advice = f"Write it as {shlex.quote(f'{SUBJECTS[command]}={flags[0]}')}"
+        raise FlipsafeError(f"Cannot read '{flags[0]}'. {advice}")
     show = known.help or (known.cfg == "job" and not flags)
     sweep = known.multirun or "hydra.mode=MULTIRUN" in overrides
     return Arguments(
@@ -50,6 +55,12 @@ def parse(command: str, words: list[str]) -> Arguments:
         known.help,
         show,
     )
+
+
+def _is_override(word: str) -> bool:
+    """A path into a sweep, such as runs/grid/seed=0/config.yaml, only looks like one."""
+    key = re.match(r"[+~\w][\w.+/@]*=|~\w", word)
+    return bool(key and not ("/" in key[0] and os.path.lexists(word)))
 
 
 def _config_file(name: str | None, folder: Path | None, command: str) -> tuple[str, Path | None]:

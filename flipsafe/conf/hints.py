@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
+from difflib import get_close_matches
 
 from hydra.errors import MissingConfigException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 
-from flipsafe.conf.store import BASES, GROUPS, options
+from flipsafe.conf.store import BASES, GROUPS, PACKAGED, options
 from flipsafe.errors import FlipsafeError, unknown
 
 KINDS = {"algo": "algorithm", "env": "task", "risk": "risk measure"}
@@ -55,7 +56,9 @@ def explain(error: Exception, schema: type) -> FlipsafeError:
         group, _, name = path.rpartition("/")
         if error.options:
             return unknown_option(group, name, error.options)
-        return FlipsafeError(f"There is no config file {path}.yaml. --config-dir names the folder that holds it.")
+        near = get_close_matches(path, [file.stem for file in PACKAGED.glob("*.yaml")], n=1, cutoff=0.75)
+        hint = f"The nearest packaged one is '{near[0]}'." if near else "--config-dir names the folder that holds it."
+        return FlipsafeError(f"There is no config file {path}.yaml. {hint}")
     cause: BaseException | None = error
     while cause and not isinstance(cause, OmegaConfBaseException):
         cause = cause.__cause__ or cause.__context__
@@ -83,7 +86,9 @@ def unknown_option(group: str, name: str, choices: Sequence[str] = ()) -> Flipsa
     error = unknown(kind, name, choices or options(group), listed=24)
     if group == "env":
         return FlipsafeError(f"{error} For a Gymnasium environment, use env=gym env.id={name}.")
-    return FlipsafeError(f"{error} Name your own as {group}=my_module:MyClass.") if group in BASES else error
+    module, _, own = name.removesuffix(".py").rpartition(".")
+    form = f"{module}:{own}" if module else "my_module:MyClass"
+    return FlipsafeError(f"{error} Name your own as {group}={form}.") if group in BASES else error
 
 
 def unknown_key(key: str, schema: type, siblings: Sequence[str] = ()) -> FlipsafeError:

@@ -84,7 +84,10 @@ def _parse(value: Any, hint: Any, key: str, schema: type) -> Any:
         return [_parse(x, get_args(kind)[0], key, schema) for x in (value if isinstance(value, list) else [value])]
     if get_origin(kind) is dict:
         if not isinstance(value, dict):
-            raise FlipsafeError(f"Bad value for {key}: it takes names with values, as in '{key}={{first:1,second:2}}'.")
+            raise FlipsafeError(
+                f"Bad value for {key}: it takes names with values, as in '{key}={{first:1,second:2}}'. "
+                "Without the quotes, a shell takes the braces apart."
+            )
         return {name: _parse(x, get_args(kind)[1], f"{key}.{name}", schema) for name, x in value.items()}
     return _number(value, kind, key) if kind in (int, float) else value
 

@@ -9,7 +9,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from flipsafe.algos import ALGORITHMS, AlgoConfig
 from flipsafe.barrier.config import SHIELDS
-from flipsafe.components import locate
+from flipsafe.components import dotted, locate
 from flipsafe.envs.catalog import BUILT_IN
 from flipsafe.errors import FlipsafeError
 from flipsafe.models.config import MODELS, ModelConfig
@@ -43,7 +43,7 @@ def options(group: str) -> list[str]:
 def option_name(group: str, value: Any) -> str:
     """`shield=true` is `barrier`, and `null` is `none`."""
     word = str(value).lower()
-    return "none" if word in ("none", "null") else SWITCHES.get(group, {}).get(word, str(value))
+    return "none" if word in ("none", "null") else SWITCHES.get(group, {}).get(word, dotted(str(value)))
 
 
 def option_keys(group: str, name: str) -> dict[str, Any]:

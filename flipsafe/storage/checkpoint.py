@@ -92,6 +92,8 @@ def load(checkpoint: str | os.PathLike[str], model: Any = None, functions: Any =
 def policy_path(location: str | os.PathLike[str]) -> Path:
     path = Path(location).expanduser()
     if not path.exists():
+        if "*" in path.name:
+            raise FlipsafeError(f"Cannot expand {path}. For all the runs in a folder, name the folder: {path.parent}")
         nearby = [*(found.parent for found in path.parent.glob(f"*/{POLICY}")), *path.parent.glob("*.safetensors")]
         raise FlipsafeError(f"{unknown('checkpoint', str(path), map(str, nearby), listed=0)} There is no such path.")
     if path.is_dir() and not (path / POLICY).exists():

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from flipsafe.components import locate
+from flipsafe.components import dotted, locate
 from flipsafe.envs.base import VecEnv
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Policy
@@ -25,7 +25,7 @@ from flipsafe.storage.policy_tree import LONGEST_REPEAT
 
 Given = str | os.PathLike[str] | Callable[[Any], Any] | Policy
 
-REFERENCE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")  # my_module:act
+REFERENCE = re.compile(r"([^\W\d][\w.]*|.+\.py):[^\W\d][\w.]*")  # my_module:act, or with its file
 
 
 @dataclass
@@ -72,9 +72,11 @@ def open_source(given: Given, model: Any = None, functions: Any = ()) -> Source:
         return _from_code(given, None)
     name = os.fspath(given)
     if isinstance(given, str) and REFERENCE.fullmatch(name) and not Path(name).exists():
-        name = name.replace(".py:", ":")
+        name = dotted(name)
         return _from_code(locate(name), name)
     path = policy_path(name)
+    if path.suffix == ".py":
+        raise FlipsafeError(f"Name a function in {name} too, as in {name}:act.")
     if path.suffix.lower() != ".onnx":
         return Source(name, _digest(path.read_bytes()), path, Checkpoint.load(path, model, functions))
     onnx = OnnxModel(_whole_model(path), name)

@@ -3,7 +3,7 @@ import json
 
 import pytest
 import yaml
-from command_line import call  # noqa: F401
+from command_line import call, shown  # noqa: F401
 from policies import constant_policy
 
 from flipsafe import Cost
@@ -32,6 +32,12 @@ from flipsafe.storage.checkpoint import Checkpoint
         ("train --seed 3", "Cannot read '--seed'"),
         ("train seed = 3", "Cannot read 'seed'"),
         ("train --config-name nothing", "There is no config file nothing.yaml"),
+        ("train --config-name baseline", "The nearest packaged one is 'baselines'"),
+        ("train algo=ipo.IPO", "Name your own as algo=ipo:IPO."),
+        ("train model=../nets/gated.py:Gated", "PYTHONPATH, and name it gated:Gated"),
+        ("train risk.limits=hazards:5 risk.limits=vases:10", "Without the quotes"),
+        ("compare .", "Write it as runs=."),
+        ("evaluate checkpoint=runs/grid/*", "name the folder: runs/grid"),
         ("train env=SafetyPointGoal1", "The nearest is 'SafetyPointGoal1-v0'"),
         ("train env.id=SafetyCarGaol2-v0", "The nearest is 'SafetyCarGoal2-v0'"),
         ("train env=gym", "env.id=my_module:MyEnv-v0"),
@@ -81,6 +87,21 @@ def test_help_shows_the_chosen_keys_wherever_the_flags_stand(call):
     status, text = call("flip", "seed=3", "--config-name", "main", "-m", "algo=cpo", "-h")
     config = yaml.safe_load(text.rpartition("\n\n")[2])
     assert not status and (config["seed"], config["algo"]["name"], config["risk"]["limit"]) == (3, "cpo", 0.001)
+
+
+def test_paths_as_a_shell_completes_them(call, shown, tmp_path):
+    (tmp_path / "nets").mkdir()
+    code = "from flipsafe import MLP\nimport dataclasses\n@dataclasses.dataclass\nclass Net(MLP): ...\nact = 'no'"
+    (tmp_path / "nets" / "mine.py").write_text(code)
+    for typed in ("nets/mine.py", "./nets/mine.py", "nets/mine", "nets.mine"):
+        assert shown(f"train model={typed}:Net", "model.name") == ["nets.mine:Net"]
+    assert "nets.mine:act is a str" in call("evaluate", "checkpoint=./nets/mine.py:act")[0]
+    assert "as in nets/mine.py:act" in call("evaluate", "checkpoint=nets/mine.py")[0]
+
+    (run := tmp_path / "grid" / "algo=cpo,seed=7").mkdir(parents=True)
+    (run / "config.yaml").write_text("seed: 7")
+    assert shown("train --config-name grid/algo=cpo,seed=7/config.yaml", "seed") == [7]
+    assert call("evaluate", "grid/algo=cpo,seed=7")[0].endswith("Write it as checkpoint=grid/algo=cpo,seed=7")
 
 
 def test_presets_and_a_yaml_file_saved_on_windows(call, tmp_path):
