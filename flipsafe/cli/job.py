@@ -54,10 +54,10 @@ def job_config(command: str, composed: DictConfig) -> Any:
     return config
 
 
-def run_job(command: str, config: Any, must_succeed: bool = True) -> float | None:
-    """Returns the objective, for a sweeper to maximise."""
+def run_job(command: str, config: Any, must_succeed: bool = True, function: str | None = None) -> float | None:
+    """Returns the objective, for a sweeper to maximise. `function` names another of the job's module than its own."""
     with stop_on_sigterm():
-        result = getattr(import_module(f"flipsafe.jobs.{command}"), command)(config)
+        result = getattr(import_module(f"flipsafe.jobs.{command}"), function or command)(config)
     if must_succeed and not getattr(result, "succeeded", True):
         raise Failed
     scores: list[Any] = [getattr(one, "objective", None) for one in (result if isinstance(result, list) else [result])]

@@ -45,7 +45,8 @@ def run_sweep_job(command: str, composed: DictConfig, overrides: list[str]) -> f
                 config.out = str(folder)
             if getattr(config, "threads", 0) is None:
                 config.threads = _share(runtime.launcher, jobs, thread_count(config))
-            return run_job(command, config, must_succeed=not searching)
+            function = "train_once" if command == "train" and not searching else None
+            return run_job(command, config, must_succeed=not searching, function=function)
     except SystemExit as end:
         # Hydra goes on to the other jobs after an exception but not after an exit, and reports only the first.
         if isinstance(end.code, str):

@@ -15,6 +15,7 @@ from flipsafe.conf.schema import EvaluateConfig
 from flipsafe.envs import catalog
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
+from flipsafe.models.config import ModelConfig
 from flipsafe.policies.base import Policy
 from flipsafe.policies.shielded import Shielded
 from flipsafe.report import console
@@ -101,8 +102,9 @@ def _evaluate_sweep(config: EvaluateConfig, factory: Factory | None, hooks: list
     root = Path(config.checkpoint)
     names, left_out = finished_runs(root.expanduser())
     out, failures = Path(str(_as_stored(config, str(root), root.name).out)), {}
-    # Nothing tells whether an environment or a function has been edited, and a callback must see every evaluation.
-    reusable = not (factory or config.env.backend == "gym" or config.functions or hooks)
+    # Only an instance of a model or measure shows whether it has been edited. A callback must see every evaluation.
+    unchecked = config.model and not isinstance(config.model, ModelConfig)
+    reusable = not (unchecked or factory or config.env.backend == "gym" or config.functions or hooks)
     with own_files(out, SWEEP_FILES):
         for number, name in enumerate(names, 1):
             own, done = replace(config, checkpoint=str(root / name), out=str(out / name)), "evaluated already"
@@ -110,7 +112,8 @@ def _evaluate_sweep(config: EvaluateConfig, factory: Factory | None, hooks: list
                 if not (reusable and is_evaluated(own)):
                     result = _evaluate(own, factory, hooks, reported=config.video)
                     assert isinstance(result, PolicyResult)
-                    mark_evaluated(own)
+                    if reusable:
+                        mark_evaluated(own)
                     done = result.verdict
             except FlipsafeError as error:
                 failures[name] = done = str(error)

@@ -1,27 +1,30 @@
 """`flipsafe train`: train one policy, then measure it on fresh episodes."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
 from flipsafe.algos.common.constraint import part_tag
 from flipsafe.conf.defaults import Factory, thread_count
 from flipsafe.conf.schema import TrainConfig
+from flipsafe.envs.catalog import Task
 from flipsafe.report import console
 from flipsafe.report.publish import publish
 from flipsafe.risk.measures import Risk, standard_measures
 from flipsafe.risk.results import PolicyResult
-from flipsafe.runner.assessment import assess, save_evaluation
-from flipsafe.runner.callbacks import CallbackLike, Evaluated, build_callbacks
+from flipsafe.runner.assessment import assess, save_evaluation, watched
+from flipsafe.runner.callbacks import Callback, CallbackLike, Evaluated, build_callbacks
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.run import fitted, place, task_of
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import evaluation_metrics
 from flipsafe.runner.trainer import Row
 from flipsafe.storage.checkpoint import Checkpoint
+from flipsafe.storage.evaluated import is_evaluated, mark_evaluated
 from flipsafe.storage.folder import EVALUATION, identify, replacing
-from flipsafe.storage.run_files import finish_marker
+from flipsafe.storage.identity import Identity
+from flipsafe.storage.run_files import finish_marker, is_finished
 
 
 def train(
@@ -30,17 +33,42 @@ def train(
     """Train, or resume the run in `config.out`. `factory` makes one of the user's own environments."""
     config = config or TrainConfig()
     config.check()
+    hooks = build_callbacks(config, callbacks)
+    return _train(*_placed(config, factory), hooks)
+
+
+def train_once(config: TrainConfig) -> None:
+    """A job of a sweep. Resuming the sweep does not evaluate its finished runs again."""
+    config.check()
+    hooks = build_callbacks(config)
+    config, task, identity = _placed(config, None)
+    if is_finished(config) and is_evaluated(config):
+        console.say(f"{config.out} is finished and evaluated already.")
+    else:
+        _train(config, task, identity, hooks)
+        mark_evaluated(config)
+
+
+def _placed(config: TrainConfig, factory: Factory | None) -> tuple[TrainConfig, Task, Identity]:
     task = task_of(config, factory)
-    hooks, identity = build_callbacks(config, callbacks), identify(config, task)
-    config = place(config, task, identity)
+    identity = identify(config, task)
+    return place(config, task, identity), task, identity
+
+
+def _train(config: TrainConfig, task: Task, identity: Identity, hooks: list[Callback]) -> PolicyResult:
     folder, risk, say = Path(str(config.out)), config.risk, partial(console.say, style="yellow")
     with ExitStack() as holding:
-        with console.progress("Training", config.steps or 1) as advance:
+        with ExitStack() as bar:
+            advance = bar.enter_context(console.progress("Training", config.steps or 1))
 
             def tell(row: Row) -> None:
                 advance(row["steps"], _status(row, risk))
 
-            holding.enter_context(fitted(config, task, tell, hooks, identity, say))
+            def watch(evaluator: Evaluator) -> AbstractContextManager[Evaluator]:
+                bar.close()
+                return watched(evaluator, "Calibrating")
+
+            holding.enter_context(fitted(config, task, tell, hooks, identity, say, watch=watch))
         marker = finish_marker(folder)
         steps = int(marker["steps"])
         if (reason := marker.get("stopped")) is not None:

@@ -96,15 +96,6 @@ def save_evaluation(result: PolicyResult) -> None:
     write_json(result.out / "evaluation.json", result.summary())
 
 
-def calibrated(
-    policy: Policy, risk: Risk, task: Task, threads: int, episodes: float | None, seed: int, loosen: bool = True
-) -> Policy:
-    """A shielded policy with its threshold set to the limits. Any other comes back as it is."""
-    if not isinstance(policy, Shielded):
-        return policy
-    return calibrate(policy, risk, Evaluator(task, [risk], threads), episodes, seed, loosen)
-
-
 def calibrate(
     policy: Shielded, risk: Risk, evaluator: Evaluator, episodes: float | None, seed: int, loosen: bool = True
 ) -> Shielded:

@@ -1,7 +1,7 @@
 """One training run: from a config to the final policy in its folder."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from flipsafe.envs import catalog
 from flipsafe.envs.base import VecEnv
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.runner.assessment import calibrated
+from flipsafe.policies.shielded import Shielded
+from flipsafe.runner.assessment import calibrate
 from flipsafe.runner.callbacks import Callback, build_callbacks, started
+from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.selection import keep_the_best
 from flipsafe.runner.trainer import Row, Trainer
@@ -40,6 +42,8 @@ from flipsafe.storage.run_files import (
 )
 from flipsafe.storage.settings import stored_config, with_old_defaults
 from flipsafe.storage.spaces import describe
+
+Watch = Callable[[Evaluator], AbstractContextManager[Evaluator]]
 
 
 def prepare(config: TrainConfig, factory: Factory | None = None) -> tuple[TrainConfig, Task]:
@@ -99,8 +103,12 @@ def fitted(
     identity: Identity | None = None,
     say: Callable[[str], None] = lambda note: None,
     stop: Callable[[], bool] = bool,
+    watch: Watch = nullcontext,
 ) -> Iterator[None]:
-    """`fit`, which goes on holding the folder and the callbacks. `say` gets what the user should know."""
+    """`fit`, which goes on holding the folder and the callbacks.
+
+    `say` gets what the user should know, and `watch` the evaluator that calibrates a shield.
+    """
     folder = Path(str(config.out))
     with ExitStack() as holding:
         with ExitStack() as training:
@@ -122,7 +130,7 @@ def fitted(
             else:
                 say(f"{folder} has finished its {config.steps:,} steps already: its policy is reused, not retrained.")
         if trainer:
-            _finish(trainer)
+            _finish(trainer, watch)
         yield
 
 
@@ -206,11 +214,13 @@ def _make_room(config: TrainConfig, steps: int, say: Callable[[str], None]) -> N
     starts.keep_copies(config)
 
 
-def _finish(trainer: Trainer) -> None:
+def _finish(trainer: Trainer, watch: Watch) -> None:
     config, final = trainer.config, trainer.checkpoint()
-    # Assured Q-learning stands for the almost-sure constraint, so it never spends a limit's slack.
-    threads, loosen = thread_count(config), not isinstance(config.algo, Assured)
-    final.policy = calibrated(final.policy, config.risk, trainer.task, threads, config.episodes, config.seed, loosen)
+    if isinstance(final.policy, Shielded):
+        # Assured Q-learning stands for the almost-sure constraint, so it never spends a limit's slack.
+        loosen = not isinstance(config.algo, Assured)
+        with watch(Evaluator(trainer.task, [config.risk], thread_count(config))) as evaluator:
+            final.policy = calibrate(final.policy, config.risk, evaluator, config.episodes, config.seed, loosen)
     note = keep_the_best(trainer, final) if trainer.steps >= trainer.total else ""
     final.save(trainer.folder / POLICY)
     stopped = "; ".join(filter(None, trainer.stops)) if trainer.steps < trainer.total else None

@@ -88,6 +88,12 @@ def test_the_benchmark_resumes_in_parts_and_ends_with_a_table(call, monkeypatch)
     with Path("runs/benchmark/compare/summary.csv").open(encoding="utf-8-sig") as file:
         assert [row["seeds"] for row in csv.DictReader(file)] == ["3"]
 
+    Path("runs/benchmark/env=Planning2D-v0,seed=2/evaluation.json").unlink()
+    monkeypatch.setattr(app, "compare_jobs", lambda folder: None)
+    text = call(*benchmark)[1]
+    assert text.count("evaluated already") == 2 and "seed=2 has finished its" in text
+    assert "evaluated already" not in call(*benchmark, "seed=0", "episodes=31")[1]
+
 
 @pytest.mark.parametrize(("name", "jobs"), [("benchmark", 25 * 3), ("baselines", 11 * 2 * 3)])
 def test_the_packaged_sweeps_list_options_that_exist(name, jobs):

@@ -35,6 +35,14 @@ def test_a_shield_keeps_the_limit_and_logs_its_work(algo, tmp_path):
     assert max(row["barrier/interventions"] for row in rows) > 0 and rows[-1]["risk/total_cost"] > 0
 
 
+def test_calibration_shows_its_progress(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("flipsafe.report.console.LOG_SECONDS", -1)
+    monkeypatch.setattr("flipsafe.jobs.train.publish", lambda result: None)
+    flipsafe.train(replace(SHIELDED, steps=500, episodes=4, out=str(tmp_path)))
+    titles = dict.fromkeys(line.split()[0] for line in capsys.readouterr().err.splitlines())
+    assert list(titles) == ["Training", "Calibrating", "Evaluating"]
+
+
 def test_the_shield_and_not_the_learner_is_what_keeps_the_limit(tmp_path):
     """PPO ignores the risk, and leans until it falls."""
     config = replace(SHIELDED, algo=PPO([16]))

@@ -75,7 +75,7 @@ def test_runs_without_a_result_are_listed_and_never_counted(tmp_path, page, caps
     good, running, grown, cut, odd, unset = (run_folder(tmp_path / name, seed=i) for i, name in enumerate(names))
     for name in ("evaluation.json", "finished.json"):
         (running / name).unlink()
-    (running / "metrics.csv").write_text("steps,episode/return\n2048,1\n")
+    (running / "metrics.csv").write_text("steps,episode/return\n2048,\n")
     (grown / "finished.json").write_text('{"steps": 1000}')
     (cut / "evaluation.json").write_text('{"episodes": 1')
     (odd / "evaluation.json").write_text("[]")

@@ -19,8 +19,8 @@ from flipsafe.policies.networks import Mlp
 from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.measures import NoRisk
 from flipsafe.risk.stopping import SPOTLESS, Budget, episodes_to_extrapolate, until_events
-from flipsafe.runner.assessment import calibrated
-from flipsafe.runner.evaluator import BUDGETS
+from flipsafe.runner.assessment import calibrate
+from flipsafe.runner.evaluator import BUDGETS, Evaluator
 from flipsafe.storage.checkpoint import Checkpoint
 
 GAMBLE = partial(Gamble, length=1, rate=0.5)
@@ -36,14 +36,16 @@ def shield(threshold=0.04):
 @pytest.mark.parametrize(("limit", "expected"), [(0.05, -1), (0.4, 0), (0.9, 1)])
 def test_calibration_takes_the_laxest_threshold_within_the_limit(limit, expected):
     task = catalog.resolve("toy", factory=GAMBLE)
-    assert calibrated(shield(), Chance(limit), task, 1, 400, 0).act([0.0]) == expected
+    assert calibrate(shield(), Chance(limit), Evaluator(task, [Chance(limit)]), 400, 0).act([0.0]) == expected
 
 
 def test_a_small_limit_is_calibrated_on_fewer_episodes_than_its_proof_takes(monkeypatch):
     monkeypatch.setitem(BUDGETS, "gym", Budget(1000, 1000, 10**6))
     played, step = [], Gamble.step
     monkeypatch.setattr(Gamble, "step", lambda *args: played.append(1) or step(*args))
-    policy = calibrated(shield(), Chance(1e-3), catalog.resolve("toy", factory=GAMBLE), 1, None, 0)
+    policy = calibrate(
+        shield(), Chance(1e-3), Evaluator(catalog.resolve("toy", factory=GAMBLE), [Chance(1e-3)]), None, 0
+    )
     assert policy.act([0.0]) == -1 and len(played) < SPOTLESS * 1000
 
 

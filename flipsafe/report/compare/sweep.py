@@ -8,7 +8,7 @@ from typing import Any
 from flipsafe.errors import FlipsafeError
 from flipsafe.report.compare.runs import History, Run, read_history
 from flipsafe.storage.folder import CONFIG, stored_config
-from flipsafe.storage.metrics import METRICS
+from flipsafe.storage.metrics import METRICS, read_metrics
 from flipsafe.storage.migrations.evaluation import upgrade_evaluation
 
 EVALUATION, FINISHED, FLIP = "evaluation.json", "finished.json", "flip.json"
@@ -115,21 +115,21 @@ def _read(name: str, folder: Path, place: Path, checkpoint: Path | None) -> Run:
         raise FlipsafeError("failed before it began")
     elif not history.settings:
         raise FlipsafeError(f"damaged: it has no {CONFIG} that can be read")
-    if cause := _lacking(place, history, trained_here=not checkpoint):
+    if cause := _lacking(place, history.settings, trained_here=not checkpoint):
         raise FlipsafeError(cause)
     summary = upgrade_evaluation(json.loads((place / EVALUATION).read_bytes()), history.settings)
     return Run.of(name, summary, history, place)
 
 
-def _lacking(folder: Path, history: History, trained_here: bool) -> str | None:
+def _lacking(folder: Path, settings: dict[str, Any], trained_here: bool) -> str | None:
     """Why a folder has no evaluation of its final policy, if it has none."""
-    wanted, marker = history.settings.get("steps"), folder / FINISHED
+    wanted, marker = settings.get("steps"), folder / FINISHED
     finished = json.loads(marker.read_bytes())["steps"] if marker.exists() else None
     if (folder / EVALUATION).exists() and not (trained_here and finished not in (None, wanted)):
         return None
     if (folder / FLIP).exists():
         return json.loads((folder / FLIP).read_bytes())["verdict"]
-    if not trained_here or "levels" in history.settings or not wanted or finished == wanted:
+    if not trained_here or "levels" in settings or not wanted or finished == wanted:
         return "unfinished or failed: it has no evaluation"
-    done = max((curve[0, -1] for curve in history.curves.values()), default=0)
+    done = max((row["steps"] for row in read_metrics(folder)), default=0) if (folder / METRICS).exists() else 0
     return f"unfinished or failed: it has done {done:,.0f} of {wanted:,.0f} steps"
