@@ -31,7 +31,7 @@ def film(recordings: Sequence[Recording]) -> bytes:
         rate = max(math.ceil(len(moments) / SECONDS), SLOWEST)
         stream = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "22"})
         stream.pix_fmt = "yuv420p"  # the one format that every player knows; it needs even sides
-        for index, pixels in enumerate(_frames(tracks, moments)):
+        for index, pixels in enumerate(frames(tracks, moments)):
             if not index:
                 stream.height, stream.width = (side // 2 * 2 for side in pixels.shape[:2])
             frame = av.VideoFrame.from_numpy_buffer(pixels[: stream.height, : stream.width], format="rgba")
@@ -77,7 +77,8 @@ class _Panel:
             self.board.draw_artist(self.caption)
 
 
-def _frames(tracks: Sequence[Track], moments: Sequence[int]) -> Iterator[np.ndarray]:
+def frames(tracks: Sequence[Track], moments: Sequence[int]) -> Iterator[np.ndarray]:
+    """RGBA pixels after each number of decisions in `moments`. Call it under `themed`. The next overwrites the last."""
     figure = episode_sheet(tracks, [" "] * len(tracks)).finish()  # a blank caption leaves room for a running one
     figure.set_dpi(DPI)
     panels = [_Panel(board, track) for board, track in zip(figure.axes, tracks, strict=True)]
