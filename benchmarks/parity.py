@@ -6,7 +6,8 @@ python benchmarks/parity.py [--episodes 12] [--layouts 1000] [--seed 0] [--polic
 import argparse
 from pathlib import Path
 
-from flipsafe.jobs.parity import IDS, Means, ParityResult, Steps, check, driver_of
+from flipsafe.envs.parity import IDS, Means, ParityResult, Steps, check
+from flipsafe.jobs.parity import driver_of
 from flipsafe.storage.checkpoint import Checkpoint
 
 HEADER = (

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from flipsafe import Cost, EnvConfig, TrainConfig
-from flipsafe.jobs.parity import IDS
+from flipsafe.envs.parity import IDS
 from flipsafe.runner.run import fit, prepare
 
 # By the first word that the id holds: about half a minute each on one core.

@@ -7,7 +7,7 @@ from flipsafe.errors import FlipsafeError
 from flipsafe.report.compare.comparison import Comparison
 from flipsafe.report.compare.sweep import nothing_left, read_sweep
 from flipsafe.report.publish import SWEEP_FILES, publish_groups
-from flipsafe.storage.folder import own_files
+from flipsafe.storage.files import own_files
 
 
 def compare(config: CompareConfig) -> Comparison:

@@ -32,8 +32,8 @@ from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.statistics import evaluation_metrics
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
 from flipsafe.storage.evaluated import is_evaluated, mark_evaluated
-from flipsafe.storage.files import own_files
-from flipsafe.storage.folder import POLICY_RESULTS, claim, default_folder, replacing
+from flipsafe.storage.files import own_files, replacing
+from flipsafe.storage.folder import POLICY_RESULTS, claim, default_folder
 from flipsafe.storage.sources import Source
 
 MOST_REPORTS = 5  # in a longer list, the runs get no page of their own

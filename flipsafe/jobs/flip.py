@@ -30,10 +30,12 @@ from flipsafe.runner.assessment import RECORDED, has_shield, result_of, save_eva
 from flipsafe.runner.evaluator import Evaluator, Recorder
 from flipsafe.runner.opening import fit_to, open_all, task_for
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.storage import folder as folders
 from flipsafe.storage import run_files
 from flipsafe.storage.checkpoint import POLICY, Checkpoint
-from flipsafe.storage.identity import Identity
+from flipsafe.storage.files import replacing, write_json
+from flipsafe.storage.folder import POLICY_RESULTS, as_begun, check_folder, claim, default_folder, old_default_folder
+from flipsafe.storage.identity import Identity, identify
+from flipsafe.storage.settings import stored_config, with_old_defaults
 from flipsafe.storage.sources import Source
 
 DEFAULT_LEVELS = 6
@@ -62,7 +64,7 @@ def flip(config: FlipConfig | None = None, factory: Factory | None = None) -> Fl
     if config.coin == "step" and len(repeats) > 1:
         raise FlipsafeError(f"coin=step needs policies with one action repeat, but these have {repeats}.")
 
-    with folders.claim(folder, config, FREE, identity) as notes:
+    with claim(folder, config, FREE, identity) as notes:
         for note in notes:
             console.say(note, "yellow")
         failures = train_levels(config, task, runs) if runs else {}
@@ -111,16 +113,14 @@ def _prepare(config: FlipConfig, factory: Factory | None) -> tuple[FlipConfig, T
         level_range=config.level_range and [float(level) for level in config.level_range],
     )
     words = "flip", task.id, config.risk.name + "-".join(f"{single.limit:g}" for single in config.risk.constraints())
-    out = config.out or folders.old_default_folder(config, *words, free=UNNAMED)
-    task = folders.as_begun(task, config, out)
+    out = config.out or old_default_folder(config, *words, free=UNNAMED)
+    task = as_begun(task, config, out)
     config = replace(config, env=replace(config.env, backend=task.backend))
-    identity = folders.identify(config, task)
-    folder = Path(
-        out or folders.default_folder(as_named(config, task), *words, free=UNNAMED, identity=identity)
-    ).expanduser()
-    config = inherit(folders.with_old_defaults(config, folder), folders.stored_config(folder))
+    identity = identify(config, task)
+    folder = Path(out or default_folder(as_named(config, task), *words, free=UNNAMED, identity=identity)).expanduser()
+    config = inherit(with_old_defaults(config, folder), stored_config(folder))
     config = replace(tune(config, task), out=str(folder))
-    folders.check_folder(folder, config, FREE, identity)
+    check_folder(folder, config, FREE, identity)
     if any(source.path and source.path.resolve() == (folder / POLICY).resolve() for source in sources):
         raise FlipsafeError(f"{config.out} cannot be both a candidate and the out folder.")
     return (
@@ -196,11 +196,9 @@ def _validate(
 def _store(result: FlipResult, checkpoint: Checkpoint | None) -> None:
     """An earlier mixture moves to earlier/. If there is a new one, the folder is never without a policy."""
     folder = result.out
-    with folders.replacing(
-        folder, "mixture", [*folders.POLICY_RESULTS, "flip.json"], leave=[POLICY] if checkpoint else []
-    ):
+    with replacing(folder, "mixture", [*POLICY_RESULTS, "flip.json"], leave=[POLICY] if checkpoint else []):
         if checkpoint and result.validation:
             checkpoint.save(folder / POLICY)
             save_evaluation(result.validation)
-        folders.write_json(folder / "flip.json", result.summary())
+        write_json(folder / "flip.json", result.summary())
         publish_flip(result)

@@ -22,8 +22,9 @@ from flipsafe.runner.statistics import evaluation_metrics
 from flipsafe.runner.trainer import Row
 from flipsafe.storage.checkpoint import Checkpoint
 from flipsafe.storage.evaluated import is_evaluated, mark_evaluated
-from flipsafe.storage.folder import EVALUATION, identify, replacing
-from flipsafe.storage.identity import Identity
+from flipsafe.storage.files import replacing
+from flipsafe.storage.folder import EVALUATION
+from flipsafe.storage.identity import Identity, identify
 from flipsafe.storage.run_files import finish_marker, is_finished
 
 

@@ -19,7 +19,7 @@ from flipsafe.risk.mixing import sample_levels
 from flipsafe.runner.run import place, try_out
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage import starts
-from flipsafe.storage.folder import read_json, write_json
+from flipsafe.storage.files import read_json, write_json
 from flipsafe.storage.migrations.run_folder import levels_share_a_barrier
 from flipsafe.storage.run_files import is_finished
 from flipsafe.storage.settings import stored_config, written_config

@@ -21,8 +21,9 @@ from flipsafe.errors import FlipsafeError
 from flipsafe.launch.shipping import Files, Mirror, own_modules, unpack, uses_own_code
 from flipsafe.launch.worker import POLL_SECONDS, Tell, fit_level, pack, stop_level
 from flipsafe.runner.run import try_out
-from flipsafe.storage.folder import CONFIG, claim
+from flipsafe.storage.folder import claim
 from flipsafe.storage.run_files import FREE
+from flipsafe.storage.settings import CONFIG
 from flipsafe.storage.starts import keep_copies
 
 ATTEMPTS = 4  # of a level whose worker or node dies

@@ -8,7 +8,7 @@ from pathlib import Path
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.storage.folder import write_bytes
+from flipsafe.storage.files import write_bytes
 from flipsafe.storage.run_files import FINISHED, STATE
 
 Files = dict[str, bytes | None]  # by relative path; None for one that is to be deleted

@@ -14,7 +14,7 @@ from flipsafe.report.compare.comparison import Comparison
 from flipsafe.report.compare.runs import Run
 from flipsafe.risk.results import FlipResult, PolicyResult
 from flipsafe.storage.board import Board
-from flipsafe.storage.folder import write_bytes
+from flipsafe.storage.files import write_bytes
 
 if TYPE_CHECKING:
     from flipsafe.report.pages import Report

@@ -22,7 +22,7 @@ from flipsafe.risk.results import PolicyResult
 from flipsafe.risk.stopping import episodes_to_extrapolate, until_events
 from flipsafe.runner.evaluator import Evaluator, Recorder
 from flipsafe.runner.seeds import Stream, stream
-from flipsafe.storage.folder import write_bytes, write_json
+from flipsafe.storage.files import write_bytes, write_json
 
 RECORDED = 6  # episodes
 

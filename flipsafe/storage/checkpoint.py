@@ -109,7 +109,7 @@ def check_fit(checkpoint: Checkpoint, env: VecEnv, task: str, what: str = "the p
         cause = f"observations ({layout(own)} against {layout(theirs)})"
     elif len(own.shape or ()) > 1 and len(theirs.shape or ()) > 1 and own.shape != theirs.shape:
         cause = f"observations (shape {own.shape} against {theirs.shape})"
-    elif not _same_actions(policy.action_space, env.action_space):
+    elif not same_actions(policy.action_space, env.action_space):
         cause = f"actions ({policy.action_space} against {env.action_space})"
     else:
         return
@@ -130,16 +130,6 @@ def damage_named(path: Path) -> Iterator[None]:
     except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         cause = " ".join(str(error).split())
         raise FlipsafeError(f"{path} is damaged ({type(error).__name__}: {cause:.300}).") from None
-
-
-def _same_actions(a: spaces.Space, b: spaces.Space) -> bool:
-    """Boxes may differ in precision, but not in their bounds or in whether they hold whole numbers."""
-    if not (isinstance(a, spaces.Box) and isinstance(b, spaces.Box)):
-        return same_actions(a, b)
-    # A file holds integer bounds up to 2^62, and "unbounded" is also written as the largest float.
-    own, theirs = (np.array([box.low, box.high], float).clip(-(2.0**62), 2.0**62) for box in (a, b))
-    alike = a.shape == b.shape and (a.dtype.kind == "f") == (b.dtype.kind == "f")
-    return alike and np.allclose(own, theirs, rtol=2e-7, atol=0)
 
 
 def _size(space: dict[str, Any]) -> float:

@@ -12,16 +12,18 @@ import filelock
 
 from flipsafe.envs.catalog import Task
 from flipsafe.errors import FlipsafeError
-from flipsafe.storage.files import own_files, read_json, replacing, set_aside, write_bytes, write_json, writing
-from flipsafe.storage.identity import IDENTITY, Identity, identify
+from flipsafe.storage.checkpoint import POLICY, STATE
+from flipsafe.storage.files import set_aside, write_bytes, writing
+from flipsafe.storage.identity import IDENTITY, Identity
+from flipsafe.storage.metrics import METRICS
 from flipsafe.storage.migrations import run_folder
+from flipsafe.storage.run_files import CHECKPOINTS, FINISHED
 from flipsafe.storage.settings import (
     ALWAYS_FREE,
     CONFIG,
     Settings,
     config_text,
     differences,
-    flatten,
     settings_of,
     stored_config,
     was_edited,
@@ -30,18 +32,12 @@ from flipsafe.storage.settings import (
 )
 from flipsafe.storage.starts import MEMORY, STARTS
 
-__all__ = [
-    "ALWAYS_FREE", "CONFIG", "EVALUATION", "POLICY_RESULTS", "as_begun", "check_folder", "claim", "default_folder",
-    "flatten", "identify", "old_default_folder", "own_files", "read_json", "replacing", "set_aside", "stored_config",
-    "with_old_defaults", "write_bytes", "write_json",
-]  # fmt: skip
-
 EVALUATION = ("evaluation.json", "episodes.csv", "report.html", "plots", "video.mp4")
-POLICY_RESULTS = ("policy.safetensors", *EVALUATION)
+POLICY_RESULTS = (POLICY, *EVALUATION)
 # Whatever some job writes. A folder that has one of these but no config.yaml of ours is someone else's.
 RESULTS = (
     *POLICY_RESULTS,
-    *("metrics.csv", "state.safetensors", "finished.json", "checkpoints/step-*.safetensors"),
+    *(METRICS, STATE, FINISHED, f"{CHECKPOINTS}/step-*.safetensors"),
     *(MEMORY, *(start.copy for start in STARTS)),
     *("flip.json", "levels.json", "comparison.csv", "summary.csv", "table.tex", "aggregate.csv"),
 )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from flipsafe.conf.schema.job import LONGEST_REPEAT
 from flipsafe.errors import FlipsafeError
 from flipsafe.models.config import InputSpec
 from flipsafe.policies.barriers import Barrier, ContinuousBarrier
@@ -24,7 +25,6 @@ from flipsafe.storage.user_code import describe_model, find_functions, find_mode
 MOST_UNITS = 1000
 MOST_MEMBERS = 256
 MOST_LAYERS = 256
-LONGEST_REPEAT = 100
 
 
 def pack(policy: Policy) -> tuple[dict[str, Any], Arrays]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from flipsafe.components import dotted, locate
+from flipsafe.conf.schema.job import LONGEST_REPEAT
 from flipsafe.envs.base import VecEnv
 from flipsafe.errors import FlipsafeError
 from flipsafe.policies.base import Policy
@@ -21,7 +22,6 @@ from flipsafe.policies.onnx_models import ExportedPolicy, OnnxModel, PlainOnnxPo
 from flipsafe.risk.measures import Cost
 from flipsafe.storage.checkpoint import Checkpoint, check_fit, damage_named, policy_path, stored_spaces
 from flipsafe.storage.migrations.policy import export_facts
-from flipsafe.storage.policy_tree import LONGEST_REPEAT
 
 Given = str | os.PathLike[str] | Callable[[Any], Any] | Policy
 

@@ -62,9 +62,13 @@ def layout(space: spaces.Space) -> Any:
 
 
 def same_actions(a: spaces.Space, b: spaces.Space) -> bool:
-    if isinstance(a, spaces.Box) and isinstance(b, spaces.Box):
-        return a.shape == b.shape and np.allclose([a.low, a.high], [b.low, b.high])
-    return describe(a) == describe(b)  # which, unlike ==, overlooks the type of integer
+    """Boxes may differ in precision, but not in their bounds or in whether they hold whole numbers."""
+    if not (isinstance(a, spaces.Box) and isinstance(b, spaces.Box)):
+        return describe(a) == describe(b)  # which, unlike ==, overlooks the type of integer
+    # A file holds integer bounds up to 2^62, and "unbounded" is also written as the largest float.
+    own, theirs = (np.array([box.low, box.high], float).clip(-(2.0**62), 2.0**62) for box in (a, b))
+    alike = a.shape == b.shape and (a.dtype.kind == "f") == (b.dtype.kind == "f")
+    return alike and np.allclose(own, theirs, rtol=2e-7, atol=0)
 
 
 def _compact(values: list[str]) -> list[str]:

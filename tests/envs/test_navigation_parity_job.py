@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from flipsafe.conf.schema import EnvConfig, ParityConfig
+from flipsafe.envs import parity
 from flipsafe.errors import FlipsafeError
-from flipsafe.jobs import parity
+from flipsafe.jobs.parity import parity as parity_job
 
 
 def totals(rng, shift=0.0):
@@ -46,7 +47,7 @@ def test_bad_input_is_refused(arguments, cause):
 
 def test_a_variant_is_refused_rather_than_ignored():
     with pytest.raises(FlipsafeError, match=r"Leave out env\.hazards"):
-        parity.parity(ParityConfig(env=EnvConfig(hazards=3)))
+        parity_job(ParityConfig(env=EnvConfig(hazards=3)))
 
 
 @pytest.mark.official

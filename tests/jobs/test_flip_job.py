@@ -27,6 +27,13 @@ def candidates(tmp_path):
     return [str(tmp_path / name) for name in ACTIONS]
 
 
+@pytest.fixture
+def no_pages(monkeypatch):
+    """They take most of a small flip's time. The tests without this draw each kind."""
+    monkeypatch.setattr("flipsafe.jobs.flip.publish_flip", lambda result: None)
+    monkeypatch.setattr("flipsafe.jobs.evaluate.publish", lambda result, video: None)
+
+
 def true_risk(risk, rates, weights):
     """For members whose four steps each cost with a fixed probability."""
     p = np.array(rates)
@@ -60,7 +67,7 @@ def test_the_mixtures_true_risk_is_within_the_limit_and_near_it(risk, coin, cand
     assert summary["validation"] == json.loads((tmp_path / "mix" / "evaluation.json").read_text())
 
 
-def test_a_mixture_stands_alone(candidates, tmp_path):
+def test_a_mixture_stands_alone(candidates, tmp_path, no_pages):
     flipsafe.flip(FlipConfig(candidates=candidates, risk=Chance(0.3), out=str(tmp_path / "mix")), factory=TASK)
     moved = shutil.move(tmp_path / "mix", tmp_path / "moved é")
     for name in ACTIONS:
@@ -81,7 +88,7 @@ def test_an_infeasible_limit_names_the_lowest_risk_and_leaves_no_mixture(candida
     assert Checkpoint.load(earlier).risk == Chance(0.6)
 
 
-def test_too_few_episodes_are_said_and_the_advice_works(candidates, tmp_path):
+def test_too_few_episodes_are_said_and_the_advice_works(candidates, tmp_path, no_pages):
     config = FlipConfig(
         candidates=candidates, risk=Chance(0.005), episodes=100, max_episodes=100, out=str(tmp_path / "m")
     )
@@ -113,7 +120,7 @@ def test_functions_are_mixed_under_two_limits_near_the_known_optimum(tmp_path):
     assert [finding.risk.part for finding in flipsafe.evaluate(again, Roads).findings] == ["mud", "ice"]
 
 
-def test_a_new_limit_on_a_finished_sweep_trains_nothing(tmp_path, monkeypatch):
+def test_a_new_limit_on_a_finished_sweep_trains_nothing(tmp_path, monkeypatch, no_pages):
     config = FlipConfig(
         env=EnvConfig("Planning2D-v0"),
         algo=PPOLag([16]),
@@ -164,7 +171,7 @@ def test_an_onnx_model_and_a_function_are_mixed_and_every_report_names_the_varia
     assert capsys.readouterr().out.count(name) >= 3
 
 
-def test_a_candidate_far_over_a_small_limit_gets_few_episodes(candidates, tmp_path, monkeypatch):
+def test_a_candidate_far_over_a_small_limit_gets_few_episodes(candidates, tmp_path, monkeypatch, no_pages):
     monkeypatch.setattr("flipsafe.jobs.flip.WORTH_A_TRIAL", 1500)
     config = FlipConfig(
         candidates=candidates[::2], risk=Chance(0.02), max_episodes=400, threads=1, out=str(tmp_path / "m")

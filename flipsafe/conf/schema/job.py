@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from flipsafe.envs.variants import MOST_HAZARDS, MOST_STEPS
 from flipsafe.errors import require, require_count
 
 DEFAULT_TASK = "SafetyPointGoal1-v0"
 MOST_ENVS = 4096
-MOST_HAZARDS = 1000
-LONGEST_HORIZON = 1_000_000
+LONGEST_REPEAT = 100
 MOST_EPISODES = 10_000_000
 LARGEST_SEED = 2**32 - 1
 
@@ -31,7 +31,7 @@ class EnvConfig:
     action_noise: float | None = None  # the same on each action
 
     def check(self) -> None:
-        for key, most in {"action_repeat": 100, "num_envs": MOST_ENVS, "horizon": LONGEST_HORIZON}.items():
+        for key, most in {"action_repeat": LONGEST_REPEAT, "num_envs": MOST_ENVS, "horizon": MOST_STEPS}.items():
             require_count(f"env.{key}", getattr(self, key), most)
         require_count("env.hazards", self.hazards, MOST_HAZARDS, least=0)
         for key in ("max_episode_cost", "hazard_radius", "obs_noise", "action_noise"):

@@ -10,9 +10,9 @@ import numpy as np
 
 from flipsafe.report.compare.runs import Limit, Run
 from flipsafe.risk.bounds import Interval, student
+from flipsafe.risk.evaluation import ALPHA
 
 POINTS = 200  # of a learning curve
-ALPHA = 0.025  # each side of the interval over seeds
 METHOD_KEYS = ("task", "checkpoint", "algo.name", "shield.name", "model.name")
 # A swept key is what a label should name, not these, whose defaults follow from it.
 DERIVED = ("env.num_envs", "rollout", "algo.margin")

@@ -15,14 +15,15 @@ from flipsafe.report.wording import figure
 from flipsafe.risk.bounds import Interval
 from flipsafe.risk.measures import Cost
 from flipsafe.risk.results import PolicyResult
-from flipsafe.storage.folder import ALWAYS_FREE, read_json, stored_config
+from flipsafe.storage.files import read_json
 from flipsafe.storage.identity import IDENTITY, START_PARTS, Identity
 from flipsafe.storage.metrics import METRICS, read_metrics
+from flipsafe.storage.run_files import FREE
+from flipsafe.storage.settings import ALWAYS_FREE, stored_config
 
 CURVES = ("episode/return", "episode/cost", "risk/estimate")
 # Runs that differ only in these are repeats of one experiment.
-IGNORED = ALWAYS_FREE | {"seed", "episodes", "max_episodes", "checkpoints", "device", "launcher", "address"}
-IGNORED |= {"callbacks", "eval_every", "eval_episodes", "wandb"}
+IGNORED = ALWAYS_FREE | (FREE - {"steps"}) | {"seed", "max_episodes", "launcher", "address"}
 
 
 class History(NamedTuple):

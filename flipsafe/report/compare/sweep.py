@@ -7,12 +7,14 @@ from typing import Any
 
 from flipsafe.errors import FlipsafeError
 from flipsafe.report.compare.runs import History, Run, read_history
-from flipsafe.storage.folder import CONFIG, stored_config
+from flipsafe.storage.checkpoint import POLICY, STATE
 from flipsafe.storage.metrics import METRICS, read_metrics
 from flipsafe.storage.migrations.evaluation import upgrade_evaluation
+from flipsafe.storage.run_files import FINISHED
+from flipsafe.storage.settings import CONFIG, stored_config
 
-EVALUATION, FINISHED, FLIP = "evaluation.json", "finished.json", "flip.json"
-SIGNS = {EVALUATION, METRICS, FINISHED, FLIP, "levels.json", "policy.safetensors", "state.safetensors"}
+EVALUATION, FLIP = "evaluation.json", "flip.json"
+SIGNS = {EVALUATION, METRICS, FINISHED, FLIP, "levels.json", POLICY, STATE}
 MOST_NAMED = 5  # runs, in an error
 
 
