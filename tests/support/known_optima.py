@@ -9,14 +9,21 @@ from scipy import optimize, special
 
 from flipsafe.envs.base import Simulation
 from flipsafe.policies.base import Context
+from flipsafe.risk.measures import Cost
 from flipsafe.tabular.expectation import expectation_lp
 from flipsafe.tabular.mdp import MDP
 
 NOTCHES = np.linspace(-1, 1, 41)  # a finite task with a continuous action rounds it to one of these
 
 
+class Limited:
+    @property
+    def risk(self):
+        return Cost(self.limit)
+
+
 @dataclass
-class Finite:
+class Finite(Limited):
     """S states and A actions. A step moves to one of B successors, each as likely, and may cost 1 or be a fall."""
 
     horizon: int
@@ -120,7 +127,7 @@ class FiniteSimulation(Simulation):
 
 
 @dataclass
-class Regulator:
+class Regulator(Limited):
     """x' = A x + B u + noise, from x ~ N(0, I). A step earns -|x|^2 and costs |u|^2, as in Riccati's equation."""
 
     horizon: int

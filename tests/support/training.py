@@ -15,7 +15,6 @@ from flipsafe.conf.defaults import preset, settle
 from flipsafe.conf.schema import TrainConfig
 from flipsafe.envs import catalog
 from flipsafe.models.config import MLP
-from flipsafe.risk.measures import Cost
 from flipsafe.runner.learner import build_algorithm, build_rollout
 from flipsafe.runner.run import fit
 from flipsafe.storage.run_files import finish_marker
@@ -41,14 +40,15 @@ def learn(env, config, risk, updates, decisions, shield=None, seed=0, model=None
     return algorithm, rollout
 
 
-def solve(task, algo, steps, seed=0):
-    """A whole run on one of `known_optima`'s tasks, with a user's defaults: its policy and warning."""
+def solve(task, algo, steps, seed=0, shield=None):
+    """A whole run on a task of `known_optima` or `known_barriers`, with a user's defaults: its policy and warning."""
     with (
         TemporaryDirectory() as out,
         mock.patch.object(catalog, "make_env", lambda _, num_envs, seed, threads=1: task.simulation(num_envs, seed)),
         mock.patch.object(catalog, "width", lambda task: 500),  # for quick evaluations; training takes fewer
     ):
-        config = TrainConfig(algo=algo, risk=Cost(task.limit), steps=steps, seed=seed, out=out, threads=1)
+        config = TrainConfig(algo=algo, risk=task.risk, steps=steps, seed=seed, out=out, threads=1)
+        config.shield = shield or config.shield
         known = catalog.Task("known", "gym")
         fit(settle(config, known), known)
         return flipsafe.load(out), finish_marker(Path(out))["warning"]
