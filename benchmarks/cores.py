@@ -13,38 +13,26 @@ import os
 import tempfile
 from pathlib import Path
 
-import gymnasium
 from commands import ROOT, timed
 
 ROWS = {
     "PointGoal1, defaults": "train out={folder}/point",
     "PointGoal1, 4,000 episodes of evaluation": "evaluate checkpoint={folder}/point episodes=4000 out={folder}/test",
     "CarPush1, 500,000 steps": "train env=SafetyCarPush1-v0 steps=5e5 env.num_envs=128 rollout=48 episodes=32",
-    "HumanoidVelocity, 300,000 steps": "train env=SafetyHumanoidVelocity-v1 steps=3e5 env.num_envs=256 rollout=64"
+    "HumanoidVelocity, 200,000 steps": "train env=SafetyHumanoidVelocity-v1 steps=2e5 env.num_envs=256 rollout=64"
     " episodes=100",
-    "A user's Ant, 100,000 steps": "train env=gym env.id=cores:OwnAnt-v0 steps=1e5 rollout=128 episodes=32",
+    "An Ant as a user's env, 60,000 steps": "train env=gym env.id=flipsafe:flipsafe/SafetyAntVelocity-v1 steps=6e4"
+    " rollout=128 episodes=32",
 }
-
-
-class OwnAnt(gymnasium.Wrapper):
-    def __init__(self, env=None):
-        super().__init__(env or gymnasium.make("Ant-v5", disable_env_checker=True).unwrapped)
-
-    def step(self, action):
-        *outcome, info = self.env.step(action)
-        return *outcome, {"cost": float(info["x_velocity"] > 1)}
-
-
-gymnasium.register("OwnAnt-v0", lambda: OwnAnt(), max_episode_steps=200)
 
 
 def measure(command, cores, checkout, folder):
     """The seconds of the whole command, and of its training loop if it has one."""
     arguments, allowed = command.format(folder=folder).split(), os.sched_getaffinity(0)
-    if "out=" not in command:
+    if not arguments[-1].startswith("out="):
         arguments.append(f"out={tempfile.mkdtemp(dir=folder)}/run")
     os.sched_setaffinity(0, sorted(allowed)[:cores])
-    seconds = timed(*arguments, cwd=Path(__file__).parent, checkout=checkout)[0]
+    seconds = timed(*arguments, checkout=checkout)[0]
     os.sched_setaffinity(0, allowed)
     if arguments[0] != "train":
         return seconds, None

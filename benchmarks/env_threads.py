@@ -4,7 +4,7 @@
 
 Only the environments are timed, restarts included. Navigation tasks follow the scripted driver, which avoids
 nothing, and runners act at random. The serial share is the CPU time on one thread outside the kernels and
-MuJoCo calls that threads share.
+MuJoCo calls that threads share. It includes restarts.
 """
 
 import argparse
@@ -43,7 +43,7 @@ SHARED = Stopwatch(time.thread_time)
 def play(id, args, threads, clock):
     """The simulator steps taken once the robots are under way, and the seconds that they took."""
     with closing(catalog.make_env(catalog.Task(id, "native"), args.envs, np.random.SeedSequence(0), threads)) as env:
-        for owner, name in ((env, "stride"), (env, "lay_out"), (getattr(env, "physics", None), "decide")):
+        for owner, name in ((env, "stride"), (getattr(env, "physics", None), "decide")):
             if getattr(owner, name, None):
                 setattr(owner, name, SHARED.wrap(getattr(owner, name)))
         obs, rng, watch = env.reset().astype(np.float32), np.random.default_rng(0), Stopwatch(clock)

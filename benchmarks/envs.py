@@ -1,4 +1,4 @@
-"""Env steps per second of the native engine, bare mujoco.batch, the official package and its back end.
+"""Env steps per second of the native engine, bare mujoco.batch and the official package.
 
     python benchmarks/envs.py --policies runs/bench [ID ...]
 
@@ -116,25 +116,28 @@ def native_speeds(id, policy, steps, num_envs, threads):
     return num_envs * steps / seconds, num_envs / np.mean(samples)
 
 
-def official_speeds(id, policy, steps, threads, copies):
-    task = catalog.Task(id, "official")
-    num_envs, steps = (catalog.width(task), steps // 2) if "Velocity" in id else (copies, steps)
-    with closing(catalog.make_env(task, num_envs, SEED, threads)) as env:
-        actions, seconds = play(env, policy, steps)
+def package_seconds(id, replays):
+    """For each (seeds, actions) a process steps those environments in a plain loop. The time is the slowest one's."""
     with tempfile.TemporaryDirectory() as folder:
         loops = []
-        for share in env.shares:
-            path = Path(folder) / f"{share.start}.npy"
-            np.save(path, actions[:, share].astype(env.action_space.dtype))
-            command = [*official.command(), "-c", PLAIN_LOOP, id, path, *map(str, env.seeds[share])]
+        for index, (seeds, actions) in enumerate(replays):
+            np.save(path := Path(folder) / f"{index}.npy", actions)
+            command = [*official.command(), "-c", PLAIN_LOOP, id, path, *map(str, seeds)]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
             loops.append(subprocess.Popen(command, text=True, **pipes))
         for loop in loops:
             loop.stdout.readline()
         for loop in loops:
             print(file=loop.stdin, flush=True)
-        slowest = max(float(loop.communicate()[0].split()[-1]) for loop in loops)
-    return num_envs * steps / slowest, num_envs * steps / seconds
+        return max(float(loop.communicate()[0].split()[-1]) for loop in loops)
+
+
+def package_speed(id, policy, steps, threads, copies):
+    task = catalog.Task(id, "official")
+    num_envs, steps = (catalog.width(task), steps // 2) if "Velocity" in id else (copies, steps)
+    with closing(catalog.make_env(task, num_envs, SEED, threads)) as env:
+        actions = play(env, policy, steps)[0].astype(env.action_space.dtype)
+    return num_envs * steps / package_seconds(id, [(env.seeds[share], actions[:, share]) for share in env.shares])
 
 
 def main():
@@ -147,17 +150,15 @@ def main():
     args = parser.parse_args()
     actions = "trained policies" if args.policies else "random actions"
     print(f"Env steps/s on {args.threads} cores under {actions}, with {args.envs} native environments.\n")
-    print("| Task | Native | Package | Native / package | Bare batch | Native / bare ", end="")
-    print("| Back end | Back end / package |\n|---|" + "--:|" * 7)
+    print("| Task | Native | Package | Native / package | Bare batch | Native / bare |\n|---|" + "--:|" * 5)
     for id in args.ids:
         policy = load(args.policies / id) if args.policies else None
         steps = RUNNER_STEPS if "Velocity" in id else catalog.horizon(id)
         with threadpool_limits(1):  # a policy's idle BLAS threads would spin on the simulator's cores
             native, bare = native_speeds(id, policy, steps, args.envs, args.threads)
-            package, backend = official_speeds(id, policy, steps, args.threads, args.official_envs)
+            package = package_speed(id, policy, steps, args.threads, args.official_envs)
         print(
-            f"| {id} | {native:,.0f} | {package:,.0f} | {native / package:.1f}x | {bare:,.0f} "
-            f"| {native / bare:.0%} | {backend:,.0f} | {backend / package:.0%} |",
+            f"| {id} | {native:,.0f} | {package:,.0f} | {native / package:.1f}x | {bare:,.0f} | {native / bare:.0%} |",
             flush=True,
         )
 

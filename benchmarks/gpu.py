@@ -4,7 +4,7 @@ python benchmarks/gpu.py                  # every row, on all cores
 python benchmarks/gpu.py --only 512       # the rows that have this word
 python benchmarks/gpu.py --devices cuda   # without the CPU's column
 
-A run is stopped after --seconds of training. One that ends before that also gives its return and cost.
+A run is stopped after --seconds of training. One that ends before that also gives its return, cost and verdict.
 """
 
 import argparse
@@ -62,8 +62,8 @@ def measure(config, seconds):
             result = flipsafe.train(replace(config, out=out, episodes=1000), callbacks=[clock])
         except OutOfTime:
             return f"{clock.speed():,.0f}"
-    columns = result.evaluation.columns
-    return f"{clock.speed():,.0f} (return {columns['return'].mean():.1f}, cost {columns['cost'].mean():.1f})"
+    means = ", ".join(f"{name} {result.evaluation.columns[name].mean():.1f}" for name in ("return", "cost"))
+    return f"{clock.speed():,.0f} ({means}, {result.evaluation.verdict(config.risk)})"
 
 
 def main():
