@@ -25,9 +25,7 @@ from flipsafe.scene import Frame, Recording
 from flipsafe.state import Arrays
 
 SHARD = 500  # episodes that one set of native environments plays
-LANES = (
-    2  # sets of official environments. More would cost more in acting than they save in waiting
-)
+LANES = 2  # sets of official environments. More would cost more in acting than they save in waiting
 CHUNK = 25  # decisions between looks at the count
 BUDGETS = {
     "native": Budget(first=1e6, usual=2e7, most=3e9),

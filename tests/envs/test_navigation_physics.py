@@ -1,5 +1,7 @@
 """The engine's short cuts against plain MuJoCo, which simulates every body in every step."""
 
+from copy import deepcopy
+
 import mujoco
 import numpy as np
 import pytest
@@ -209,6 +211,11 @@ def test_the_clearance_from_solid_things_is_nearly_mujocos_distance(robot, slack
         distances.append(max(0, min(mujoco.mj_geomDistance(model, data, a, b, 1, None) for a, b in pairs)))
     short = distances - clearance
     assert short.min() > -1e-6 and np.median(short) < slack < np.median(distances)
+
+
+def test_a_simulator_refuses_to_be_copied():
+    with pytest.raises(TypeError, match="cannot be copied"):
+        deepcopy(start("PointGoal0", 1))
 
 
 def test_divergence_is_an_error(monkeypatch, tmp_path):

@@ -1,6 +1,6 @@
 """Steps worlds: in kernels while the robot touches nothing, and otherwise in the smallest model that will do."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import mujoco
 import numpy as np
@@ -41,6 +41,10 @@ class Physics:
         spaces = [(robot.workspace(model), cubes.workspace(last.size[0]), own) for own in self.batches]
         self.decide = shared(stepping.stepper(robot.glide, robot.separation), spaces)
         self.simulated = float(size * (robot.glide is never))  # MuJoCo's steps in a recent decision
+
+    def __reduce__(self) -> NoReturn:
+        """A copy would hold the addresses of batches that it does not own."""
+        raise TypeError("A simulator cannot be copied. Make another, and give it this one's state() with restore().")
 
     def extend_orbit(self, tick: int) -> None:
         if self.loose.mobility == TOWED and tick >= len(self.orbit):
