@@ -50,6 +50,9 @@ def choose_threshold(policy: Shielded, risk: Risk, measure: Measure, loosen: boo
         if (result >= best or threshold == 1) if within else result[0] == 0:
             break
         best = result
+    if (result[0] == 0) != within:
+        # The limit lies between the last two, and a factor of 2 costs much return.
+        score(float(f"{threshold * FACTOR ** (-0.5 if within else 0.5):.2g}"))
     return replace(policy, threshold=min(tried, key=tried.__getitem__))
 
 

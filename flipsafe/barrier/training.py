@@ -28,12 +28,12 @@ class UnderShield(Algorithm):
         assert isinstance(policy, NeuralPolicy)
         return policy
 
-    def teach(self, batch: Batch, progress: float, threshold: float) -> Metrics:
+    def teach(self, batch: Batch, progress: float, tolerance: float) -> Metrics:
+        """Calibration removes what the threshold lets through. The algorithm fights only a risk beyond `tolerance`."""
         reward, keep = batch.columns["return"], MEMORY * (self.reward_square > 0)
         self.reward_square = keep * self.reward_square + (1 - keep) * float(np.square(reward).mean())
         price = self.wariness * self.reward_square**0.5 * np.minimum(batch.extras["barrier_ratio"], 2)
-        # Calibration removes what the threshold lets through. The algorithm fights only a risk beyond that.
-        priced = replace(batch, columns=batch.columns | {"return": reward - price}, tolerance=threshold)
+        priced = replace(batch, columns=batch.columns | {"return": reward - price}, tolerance=tolerance)
         return self.inner.update(priced, progress) | {"barrier/interventions": float(batch.extras["intervened"].mean())}
 
     def warning(self) -> str:
@@ -72,7 +72,9 @@ class Shielding(UnderShield):
     def update(self, batch: Batch, progress: float) -> Metrics:
         config = self.critic.config
         self._watch_for_collapse(batch, progress)
-        metrics = self.critic.update(batch, max(1 - progress, 0.05)) | self.teach(batch, progress, self.threshold)
+        # Slowly, since a policy that fought all the errors of a young barrier would learn to be timid.
+        tolerance = config.threshold**progress
+        metrics = self.critic.update(batch, max(1 - progress, 0.05)) | self.teach(batch, progress, tolerance)
         # A barred action is never tried again, so the barrier gets to see damage before it bars much.
         closed = min(progress / config.anneal, 1) if config.anneal else 1
         self.threshold = min(self.threshold, config.threshold**closed)

@@ -104,7 +104,8 @@ class Constraint(RiskEstimate):
         """Where damage is so rare that the end of training cannot measure it to within the margin, that widens."""
         error = min(self.noise, 1e6) * math.sqrt(self.elapsed / LANDING)
         margin = max(self.margin, min(ERRORS * error, 3 * self.margin, 0.5))
-        return max(self.risk.limit * (1 - margin), self.floor * (1 + STALL), self.peak * self.tolerance)
+        worst = 1.0 if self.risk.binary else self.peak
+        return max(self.risk.limit * (1 - margin), self.floor * (1 + STALL), worst * self.tolerance)
 
     def gives_up(self, pressed: bool) -> bool:
         """Told whether the risk has all the weight that it can get. True once, if that has long been of no use.
