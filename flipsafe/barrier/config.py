@@ -6,6 +6,8 @@ from flipsafe.algos.common.config import AUTO, Auto
 from flipsafe.errors import FlipsafeError, require, unknown
 from flipsafe.models.config import check_hidden
 
+MOST_UNITS = 100  # of a budget: the barrier has a head for each
+
 
 @dataclass
 class ShieldConfig:

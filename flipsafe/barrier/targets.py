@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-MOST_UNITS = 100  # of a budget: the barrier has a head for each
+from flipsafe.barrier.config import MOST_UNITS
+
 NEAR = 0.5  # the damage of a decision that came within the margin: more than a budget of 0, and no whole unit
 ESCAPE = 0.93  # the discount, per decision, of the time spent in damage
-CALM = 0.05  # the share of states that sets the level of `slipping`
+CALMEST = 0.05  # the share of states that sets the level of `slipping`
 ROUNDING = 1e-4  # of a unit
 
 
@@ -35,7 +36,7 @@ def slipping(ahead: Tensor, caution: float, goes_on: Tensor) -> Tensor:
     avoid, would add to every b at every step, until everything was barred.
     """
     least, mean = ahead.amin(2), ahead.mean(2)
-    calm = (mean + (1 - goes_on[:, None])).kthvalue(max(int(CALM * len(mean)), 1), 0).values
+    calm = (mean + (1 - goes_on[:, None])).kthvalue(max(int(CALMEST * len(mean)), 1), 0).values
     return least + caution * (mean - calm - least).clamp(min=0)
 
 

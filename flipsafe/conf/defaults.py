@@ -23,7 +23,6 @@ Training = TypeVar("Training", bound=TrainConfig)
 Settings = TypeVar("Settings", bound=TrainConfig | EnvConfig | AlgoConfig | ShieldConfig)
 
 SMALLEST_BATCH = 1024  # decisions
-SHIELD_STEPS = {1e-2: 3, 1e-3: 6, 1e-4: 10}  # times the steps of a run without one, by the chance that is allowed
 
 
 def choose_task(env: EnvConfig, factory: Factory | None = None, fallback: str = DEFAULT_TASK) -> Task:
@@ -89,10 +88,10 @@ def _fill(group: Settings, values: dict[str, Any]) -> Settings:
     return replace(group, **{key: values[key] for key, x in vars(group).items() if x is None and key in values})
 
 
-def shield_steps(risk: Risk) -> int:
+def shield_steps(risk: Risk, task: Task) -> int:
     """A barrier's rarest errors take the longest to find. A limit of 0 cannot be proved, so it asks for no more."""
     limit = min((single.limit or 1 for single in risk.constraints() if single.binary), default=1)
-    return max(times for chance, times in SHIELD_STEPS.items() if limit <= chance or chance == max(SHIELD_STEPS))
+    return max(times for chance, times in preset(task.family)["shield_steps"].items() if limit <= chance)
 
 
 def settle(config: TrainConfig, task: Task) -> TrainConfig:
@@ -103,7 +102,7 @@ def settle(config: TrainConfig, task: Task) -> TrainConfig:
     shield = config.shield
     if config.algo.needs_shield and not isinstance(shield, BarrierConfig):
         shield = BarrierConfig()
-    steps = int(config.steps or values["steps"] * (shield_steps(config.risk) if shield.learns else 1))
+    steps = int(config.steps or values["steps"] * (shield_steps(config.risk, task) if shield.learns else 1))
     algo = _fill(config.algo, values["algo"])
 
     sizes = values["sizes"]

@@ -9,8 +9,16 @@ general:
     {grid: 0, lr: 0.003, passes: 2, entropy: 0.04, trace: 0.95, charge_falls: false, kl: 0.0, settle: 1.0, margin: 0.12,
      minibatch: 1024}
   shield: {caution: 0.02}
+  # While a barrier learns: the factor on `steps`, up to each chance of damage that may be allowed.
+  shield_steps: {1: 3, 0.001: 6, 0.0001: 10}
+  # The steps that a checkpoint may play to show that it beats the last policy, as a share of the training's.
+  selection: 0.05
+
+user:
+  selection: 3
 
 example:
+  selection: 3
   # A softmax can take either of two routes, where a Gaussian heads between them.
   algo: {grid: 3, trace: 0.97}
 
@@ -21,6 +29,7 @@ wheeled:
   algo: {grid: 3, lr: 0.0035, trace: 0.975}
   # They cannot brake sideways, so the barrier must begin to rise long before a hazard.
   shield: {caution: 0.1}
+  shield_steps: {1: 3, 0.01: 6, 0.0001: 10}
   # These robots move so little in one step that its neighbours do the work of a second pass.
   algo_without_repeat: {passes: 1}
   gpu:

@@ -81,7 +81,7 @@ def plan_runs(config: FlipConfig, task: Task) -> list[TrainConfig]:
     own_device = config.device != "cpu" and config.launcher == "local"
     runs: list[TrainConfig] = []
     # For the levels that have no barrier to learn.
-    fewer_steps = config.steps and math.ceil(config.steps / shield_steps(config.risk))
+    fewer_steps = config.steps and math.ceil(config.steps / shield_steps(config.risk, task))
     for index, level in enumerate(stored or draw_levels(config)):
         run = replace(
             shared,

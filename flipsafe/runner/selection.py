@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from flipsafe.algos.common.constraint import part_tag
-from flipsafe.conf.defaults import thread_count
+from flipsafe.conf.defaults import preset, thread_count
 from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import Risk
@@ -26,7 +26,7 @@ SWING, LATE = 1.2, 0.85  # so does one this far above, in any batch after this s
 COLLAPSE = 0.15  # a loss of this share of all the return that training gained
 SURE = 0.98  # of a limit: a mean of fresh episodes under it counts as within
 RIVALS = 4
-FEWEST_EPISODES, MOST_EPISODES = 100, 20_000
+FEWEST_EPISODES, ENOUGH_EPISODES = 100, 20_000
 
 
 class Standing(NamedTuple):
@@ -45,9 +45,8 @@ def keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
     if not steps:
         return ""
     evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
-    # Steps for each policy. A robot's simulator takes much of its training's time, so it gets few.
-    each = min(evaluator.budget.first, trainer.total * (3 if trainer.task.family in ("user", "example") else 0.05))
-    episodes = min(math.ceil(each / trainer.recent["length"].mean()), MOST_EPISODES)
+    each = min(evaluator.budget.first, trainer.total * preset(trainer.task.family)["selection"])
+    episodes = min(math.ceil(each / trainer.recent["length"].mean()), ENOUGH_EPISODES)
     if episodes < FEWEST_EPISODES:
         return ""
     policies = {None: final.policy} | {k: Checkpoint.load(files[k], config.model).policy for k in steps}

@@ -1,15 +1,17 @@
 """The neural barrier against exact answers: the tabular B* and k*, and a pendulum's safe set."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from known_barriers import SMALL_GRID, TASKS, toll_road
 from policies import constant_policy
 from training import learn
 
-from flipsafe.algos import Assured, tabular
+from flipsafe.algos import Assured, PPOLag, tabular
 from flipsafe.barrier.config import BarrierConfig
 from flipsafe.barrier.targets import barrier_targets
 from flipsafe.envs import catalog
@@ -41,24 +43,6 @@ def from_anywhere(mdp):
     return mdp
 
 
-def toll_road():
-    """Moving on costs 1 from the odd states; waiting always may. State 0 needs a budget of 3, state 6 is a trap."""
-    return tabular.MDP(
-        8,
-        2,
-        state=[*range(7), *range(7), *range(7)],
-        action=[0] * 7 + [1] * 14,
-        next_state=[1, 2, 3, 4, 5, 7, 6, *range(7), *range(7)],
-        probability=[1] * 7 + [0.5] * 14,
-        reward=[0] * 7 + [1] * 14,
-        damage=[0, 1, 0, 1, 0, 1, 1] + [1] * 7 + [0] * 7,
-        terminal=[7],
-    )
-
-
-SMALL_GRID = ("S....", ".O...", "...O.", "....G")
-
-
 @pytest.mark.parametrize(
     ("mdp", "budget"),
     [
@@ -86,6 +70,16 @@ def test_it_spends_its_whole_budget_and_no_more(damage_probability):
     episodes = rollout.collect(algorithm.policy(), 300).episodes
     assert episodes["cost"].max() == 5
     assert episodes["return"].mean() == pytest.approx(5 / damage_probability, rel=0.06)
+
+
+def test_exact_figures_of_a_policy_agree_with_its_episodes():
+    task = TASKS["tangle_budget"]
+    algorithm, rollout = learn(task.simulation(256, 0), PPOLag([8]), task.risk, 4, 30, BarrierConfig([8], anneal=0))
+    policy = replace(algorithm.policy(), explore=0)
+    rollout.collect(policy, task.horizon)
+    episodes = rollout.collect(policy, 20 * task.horizon).episodes
+    played = episodes["return"].mean(), (episodes["cost"] > task.budget).mean()
+    assert task.measure(policy) == pytest.approx(played, rel=0.03)
 
 
 def test_a_collapse_is_undone():

@@ -139,7 +139,7 @@ def lake(map_name):
 
 
 def tangle(seed, states, actions, harmful):
-    """Each pair has two random outcomes. A share of them is `harmful`, and so is every step in the last three states."""
+    """Each pair has two random outcomes. A share of them is `harmful`, as is every step in the last three states."""
     rng = np.random.default_rng(seed)
     state, action, _ = np.indices((states, actions, 2))
     damage = (rng.random(state.shape) < harmful) | (state >= states - 3)

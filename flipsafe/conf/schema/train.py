@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flipsafe.algos import AlgoConfig, Assured, Fixed, PPOLag
-from flipsafe.barrier.config import BarrierConfig, ShieldConfig
+from flipsafe.barrier.config import MOST_UNITS, BarrierConfig, ShieldConfig
 from flipsafe.conf.schema.job import MOST_EPISODES, JobConfig
 from flipsafe.errors import FlipsafeError, require, require_count, unknown
 from flipsafe.models.config import MLP, ModelConfig
 from flipsafe.risk.measures import Cost, Risk, budget_of
 
 MOST_BATCH = 2**21  # decisions
-LARGEST_BARRIER_BUDGET = 100  # the barrier has a head for each unit
 
 
 @dataclass
@@ -49,6 +48,6 @@ class TrainConfig(JobConfig):
         if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
             raise unknown("device", self.device, ("cpu", "cuda"))
         if isinstance(self.shield, BarrierConfig) or isinstance(self.algo, Assured):
-            require("With a barrier, risk.budget", budget_of(self.risk) or 0, 0, LARGEST_BARRIER_BUDGET)
+            require("With a barrier, risk.budget", budget_of(self.risk) or 0, 0, MOST_UNITS)
         if isinstance(self.algo, Fixed) and not (self.init and isinstance(self.shield, BarrierConfig)):
             raise FlipsafeError("algo=fixed fits a shield to a saved policy: add init=<checkpoint> shield=barrier.")
