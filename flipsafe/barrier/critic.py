@@ -170,6 +170,9 @@ class BarrierCritic(Stateful, ABC):
         rows[..., -2] = np.minimum(whole_units(batch.columns["cost"], self.unit or 1), self.budget + 1)
         if batch.clearance is not None:
             rows[..., -2] = np.maximum(rows[..., -2], NEAR * (batch.clearance < self.config.margin))
+        if self.config.charge_falls:
+            # Else a fall would be the surest end to all damage, and the shield would steer for it.
+            rows[batch.terminated, -2] = np.maximum(rows[batch.terminated, -2], self.budget + NEAR)
         rows[..., -1] = ~batch.terminated
         return torch.from_numpy(rows).half().flatten(0, 1).numpy()
 

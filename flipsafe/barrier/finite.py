@@ -1,7 +1,6 @@
 """The barrier critic of a finite set of actions: an output for each."""
 
 import numpy as np
-from gymnasium import spaces
 from torch import Tensor
 
 from flipsafe.algos.common.batch import Batch, Problem
@@ -18,8 +17,6 @@ class FiniteCritic(BarrierCritic):
         self, problem: Problem, config: BarrierConfig, action_set: np.ndarray, rng: np.random.Generator
     ) -> None:
         self.action_set = action_set
-        finite = isinstance(problem.observation_space, spaces.Discrete)
-        self.binary = config.backup == "binary" or (config.backup == "auto" and finite)
         super().__init__(problem, config, 1, rng)
 
     def barrier(self) -> Barrier:
@@ -39,7 +36,7 @@ class FiniteCritic(BarrierCritic):
         return self._options(self.online, inputs).gather(2, action.long()[:, None].expand(-1, self.heads, 1))[..., 0]
 
     def _ahead(self, options: Tensor, goes_on: Tensor) -> Tensor:
-        if self.binary:
+        if self.config.backup == "binary":
             # The exact barrier asks whether damage is possible, not how likely it is.
             return (options.amin(2) > self.config.threshold).float()
         return self.discount * slipping(options, self.config.caution, goes_on)

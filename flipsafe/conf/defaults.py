@@ -47,7 +47,7 @@ def inherit(config: Training, stored: dict[str, Any]) -> Training:
     """Open values take those that a folder has `stored`, so that a run ends as it began."""
     env = _fill(config.env, {key: stored.get(f"env.{key}") for key in ("action_repeat", "num_envs")})
     algo = _fill(config.algo, {key: stored.get(f"algo.{key}") for key in asdict(config.algo)})
-    shield = _fill(config.shield, {"caution": stored.get("shield.caution")})
+    shield = _fill(config.shield, {key: stored.get(f"shield.{key}") for key in ("caution", "charge_falls")})
     return _fill(
         replace(config, env=env, algo=algo, shield=shield), {key: stored.get(key) for key in ("steps", "rollout")}
     )
@@ -62,8 +62,9 @@ def preset(family: str, repeat: int | None = None, gpu: bool = False) -> dict[st
     """The steps, the action repeat, the sizes of batches and the algorithm's values for a family of tasks."""
     general, own = _presets()["general"], _presets().get(family, {})
     algo = general["algo"] | own.get("algo", {}) | (own.get("algo_without_repeat", {}) if repeat == 1 else {})
+    shield = general["shield"] | own.get("shield", {})
     larger = own.get("gpu", {}) if gpu else {}
-    return general | own | larger | {"algo": algo | larger.get("algo", {})}
+    return general | own | larger | {"algo": algo | larger.get("algo", {}), "shield": shield}
 
 
 def _preset_of(config: TrainConfig, task: Task) -> dict[str, Any]:

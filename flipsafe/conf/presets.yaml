@@ -8,7 +8,7 @@ general:
   algo:
     {grid: 0, lr: 0.003, passes: 2, entropy: 0.04, trace: 0.95, charge_falls: false, kl: 0.0, settle: 1.0, margin: 0.12,
      minibatch: 1024}
-  shield: {caution: 0.02}
+  shield: {caution: 0.02, charge_falls: false}
   # While a barrier learns: the factor on `steps`, up to each chance of damage that may be allowed.
   shield_steps: {1: 3, 0.001: 6, 0.0001: 10}
   # The steps that a checkpoint may play to show that it beats the last policy, as a share of the training's.
@@ -49,3 +49,4 @@ velocity:
   # A gait just under a speed limit needs a narrow Gaussian, which large updates throw off. And one small update can
   # move the cost by a tenth, so the margin is wide.
   algo: {lr: 0.0012, passes: 4, entropy: 0.05, trace: 0.96, charge_falls: true, kl: 0.025, settle: 0.2, margin: 0.25}
+  shield: {charge_falls: true}

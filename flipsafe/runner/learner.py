@@ -9,6 +9,7 @@ from gymnasium import spaces
 from flipsafe.algos import AlgoConfig, Algorithm, Fixed, Problem, SACLag
 from flipsafe.barrier.config import BarrierConfig, ShieldConfig
 from flipsafe.barrier.continuous import ContinuousCritic
+from flipsafe.barrier.counted import CountedCritic
 from flipsafe.barrier.critic import BarrierCritic
 from flipsafe.barrier.finite import FiniteCritic
 from flipsafe.barrier.restarts import Restarts
@@ -70,6 +71,8 @@ def build_algorithm(
     critic: BarrierCritic
     if actions is None:
         critic = ContinuousCritic(problem, shield, barrier_rng)
+    elif isinstance(problem.observation_space, spaces.Discrete) and shield.backup != "soft":
+        critic = CountedCritic(problem, shield, actions, barrier_rng)
     else:
         critic = FiniteCritic(problem, shield, actions, barrier_rng)
     if kept is None:

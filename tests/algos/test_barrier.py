@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from known_barriers import SMALL_GRID, TASKS, toll_road
+from known_barriers import SMALL_GRID, TASKS, tangle, toll_road
 from policies import constant_policy
 from training import learn
 
 from flipsafe.algos import Assured, PPOLag, tabular
 from flipsafe.barrier.config import BarrierConfig
+from flipsafe.barrier.counted import exact_targets
 from flipsafe.barrier.targets import barrier_targets
 from flipsafe.envs import catalog
 from flipsafe.envs.examples import pendulum
@@ -24,7 +25,7 @@ from flipsafe.risk.measures import Chance
 from flipsafe.runner.evaluator import Evaluator
 
 
-def assured(mdp, budget, updates=70, horizon=40):
+def assured(mdp, budget, updates=30, horizon=40):
     task = catalog.resolve("mdp", factory=partial(tabular.TabularEnv, mdp, horizon))
     env = catalog.make_env(task, 32, np.random.SeedSequence(0))
     return learn(env, Assured(), Chance(0, budget), updates, 24, BarrierConfig())
@@ -72,6 +73,21 @@ def test_it_spends_its_whole_budget_and_no_more(damage_probability):
     assert episodes["return"].mean() == pytest.approx(5 / damage_probability, rel=0.06)
 
 
+@pytest.mark.parametrize("name", ["wide_lake", "tangle", "tangle_budget"])
+def test_slippery_cycles_do_not_make_safe_actions_look_unsafe(name):
+    task = TASKS[name]
+    algorithm, _ = learn(task.simulation(128, 0), Assured(), task.risk, 40, 32, BarrierConfig())
+    assert task.mistakes(algorithm.policy()) == (0, 0) and not algorithm.warning()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_targets_from_counts_give_the_minimal_budget(seed):
+    mdp = tangle(seed, 12, 3, 0.3)
+    outcomes = np.column_stack([*np.divmod(mdp.pair, 3), mdp.next_state, mdp.damage, ~mdp.done, mdp.probability])
+    barred = exact_targets(torch.from_numpy(outcomes), 12, 3, 4, 0.04)[:, :-1] > 0.04
+    assert (barred.numpy() == (tabular.minimal_budget(mdp)[:, None] > np.arange(5)[:, None])).all()
+
+
 def test_exact_figures_of_a_policy_agree_with_its_episodes():
     task = TASKS["tangle_budget"]
     algorithm, rollout = learn(task.simulation(256, 0), PPOLag([8]), task.risk, 4, 30, BarrierConfig([8], anneal=0))
@@ -96,7 +112,7 @@ def test_a_collapse_is_undone():
 
 
 def test_it_says_so_where_everything_is_unsafe():
-    algorithm, _ = assured(tabular.grid(SMALL_GRID, slip=0.4), 0, updates=60)
+    algorithm, _ = assured(tabular.grid(SMALL_GRID, slip=0.4), 0)
     assert "everything unsafe" in algorithm.warning()
 
 

@@ -1,5 +1,7 @@
 """A shield with its default settings on small tasks, and its parts: restarts, the margin, budgets, the way out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -103,13 +105,14 @@ def test_after_damage_the_shield_takes_the_quickest_way_out():
 
 
 def test_many_actions_keep_a_gaussian_policy_which_the_shield_makes_safe():
-    algorithm, batch = played(Runner(), PPOLag([16], lr=0.01), Chance(0.01), 80)
-    policy = algorithm.policy()
+    algorithm, rollout = learn(Runner(), PPOLag([16], lr=0.01), Chance(0.01), 80, 20, BarrierConfig([32, 32]))
+    policy = replace(algorithm.policy(), threshold=0.02)  # the first step of a calibration
+    rollout.collect(policy, 20)
+    batch = rollout.collect(policy, 200)
     assert isinstance(policy.barrier, ContinuousBarrier) and policy.policy.log_std.shape == (5,)
     assert (batch.episodes["cost"] > 0).mean() < 0.02 and batch.episodes["return"].mean() > 13
     # Also a policy that only wants to speed up.
     policy.policy.network.weights[-1][:], policy.policy.network.biases[-1][:] = 0, 1
-    _, rollout = learn(Runner(), PPOLag([2]), Chance(0.01), 0, 1)
     rollout.collect(policy, 20)
     assert (
         rollout.collect(policy, 100).columns["cost"].mean()
@@ -155,6 +158,22 @@ def test_the_margin_is_damage_for_the_barrier_alone():
     assert (damage == NEAR).any() and (batch.columns["cost"] == (damage == 1)).all()
     targets = barrier_targets(torch.tensor([[0.5, 0.25]]), torch.tensor([NEAR]), torch.ones(1))
     assert targets.tolist() == [[1, 0.25]]
+
+
+class Stumbler(Line):
+    """Action 1 ends the episode, at no cost."""
+
+    action_space = spaces.Discrete(2)
+
+    def advance(self, ids, actions, out):
+        out.terminated[ids] = actions[ids] == 1
+
+
+@pytest.mark.parametrize("charged", [False, True])
+def test_a_fall_is_barred_only_where_falls_are_charged(charged):
+    shield = BarrierConfig([8], caution=0.02, charge_falls=charged, lr=0.05)
+    algorithm, _ = learn(Stumbler(16), PPOLag([4]), Chance(0.01), 6, 16, shield)
+    assert (algorithm.critic.barrier().danger(np.zeros((1, 1), "f")) > 0.5).tolist() == [[[False, charged]]]
 
 
 def test_a_slip_counts_only_beyond_that_of_the_calmest_states():

@@ -18,7 +18,7 @@ ADDED: Settings = {
     **{"model.name": "mlp", "model.activation": "relu", "model.layer_norm": False},
     **{"algo.charge_falls": False, "algo.kl": 0.0, "algo.settle": 1.0, "algo.grid": 0, "algo.wariness": 0.05},
     **{"algo.keep_best": False, "shield.restarts": 0.0, "shield.margin": 0.0},
-    **{"shield.init": None, "shield.finetune": False},
+    **{"shield.init": None, "shield.finetune": False, "shield.charge_falls": False},
 }
 
 # fmt: off

@@ -59,6 +59,7 @@ def upgrade(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arr
         # A budget was counted in units of 1, and had a head for each, but none for the way out of damage.
         arrays |= {"algorithm.reward_square": np.array(0.0), "algorithm.critic.unit": np.array(1.0)}
         arrays["algorithm.critic.escapes"] = np.array(False)
+        arrays["algorithm.critic.outcomes"] = np.zeros((0, 6))  # of finite states; they are counted from the memory
         # The memory's rows were standardised as they came. The latest statistics are the best guess at their units.
         mean, variance = (arrays[f"algorithm.critic.statistics.{name}"] for name in ("mean", "variance"))
         arrays["algorithm.critic.memory_mean"] = mean.astype(np.float32)

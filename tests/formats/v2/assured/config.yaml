@@ -29,7 +29,7 @@ algo:
   lr: 0.001
   passes: 2
   temperature: 0.15
-  final_temperature: 0.03
+  final_temperature: 0.01
 risk:
   name: cost
   limit: 25.0
@@ -42,7 +42,7 @@ shield:
   threshold: 0.04
   anneal: 0.15
   backup: auto
-  caution: 0.1
+  caution: 0.02
   explore: 0.5
   grid: null
   lr: 0.005
@@ -51,6 +51,9 @@ shield:
   memory: 32
   restarts: 0.25
   margin: 0.02
+  charge_falls: false
+  init: null
+  finetune: false
 steps: 400
 rollout: 16
 episodes: 2

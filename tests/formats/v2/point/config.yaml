@@ -64,6 +64,9 @@ shield:
   memory: 32
   restarts: 0.25
   margin: 0.02
+  charge_falls: false
+  init: null
+  finetune: false
 steps: 400
 rollout: 16
 episodes: 2

@@ -28,7 +28,7 @@ algo:
   lookahead: 3
   memory: 200000
   target_rate: 0.02
-  grid: 0
+  grid: 3
   wariness: 0.05
   margin: 0.12
   gain: 0.5

@@ -21,7 +21,7 @@ algo:
   hidden:
   - 4
   discount: 0.993
-  trace: 0.95
+  trace: 0.97
   critic_lr: 0.002
   critic_passes: 2
   minibatch: 1024
@@ -29,7 +29,7 @@ algo:
   cost_discount: 0.985
   shaping: 4.0
   charge_falls: false
-  grid: 0
+  grid: 3
   initial_std: 0.6
   decay: true
   margin: 0.12
