@@ -51,7 +51,7 @@ from flipsafe.storage.checkpoint import Checkpoint
         ("train steps=many", "Bad value for steps"),
         ("train steps=0", "steps=0 is out of range"),
         ("train seed=4294967296", "at most 4,294,967,295"),
-        ("train env.num_envs=100000", "at most 4,096"),
+        ("train env.num_envs=100000", "at most 16,384"),
         ("train device=gpu", "Unknown device 'gpu'"),
         ("train device=cuda:99", "not available"),
         ("train algo=fixed", "init=<checkpoint>"),

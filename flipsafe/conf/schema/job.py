@@ -7,7 +7,7 @@ from flipsafe.envs.variants import MOST_HAZARDS, MOST_STEPS
 from flipsafe.errors import require, require_count
 
 DEFAULT_TASK = "SafetyPointGoal1-v0"
-MOST_ENVS = 4096
+MOST_ENVS = 16_384
 LONGEST_REPEAT = 100
 MOST_EPISODES = 10_000_000
 LARGEST_SEED = 2**32 - 1
