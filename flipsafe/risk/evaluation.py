@@ -75,7 +75,7 @@ class Evaluation:
 
     def share_used(self, risk: Risk) -> float:
         """The largest share of a limit that an estimate takes up. Any risk at all is far over a limit of 0."""
-        return max(self.mean(single) / (single.limit or 1e-9) for single in risk.constraints())
+        return max((self.mean(single) / (single.limit or 1e-9) for single in risk.constraints()), default=0.0)
 
     def events(self, risk: Risk) -> int:
         """The episodes that have a charge under any of the limits."""

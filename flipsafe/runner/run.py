@@ -216,12 +216,12 @@ def _make_room(config: TrainConfig, steps: int, say: Callable[[str], None]) -> N
 
 def _finish(trainer: Trainer, watch: Watch) -> None:
     config, final = trainer.config, trainer.checkpoint()
+    note = keep_the_best(trainer, final) if trainer.steps >= trainer.total else ""
     if isinstance(final.policy, Shielded):
         # Assured Q-learning stands for the almost-sure constraint, so it never spends a limit's slack.
         loosen = not isinstance(config.algo, Assured)
         with watch(Evaluator(trainer.task, [config.risk], thread_count(config))) as evaluator:
             final.policy = calibrate(final.policy, config.risk, evaluator, config.episodes, config.seed, loosen)
-    note = keep_the_best(trainer, final) if trainer.steps >= trainer.total else ""
     final.save(trainer.folder / POLICY)
     stopped = "; ".join(filter(None, trainer.stops)) if trainer.steps < trainer.total else None
     warning = " ".join(filter(None, [trainer.algorithm.warning(), note]))

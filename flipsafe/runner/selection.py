@@ -12,7 +12,7 @@ from flipsafe.algos.common.constraint import part_tag
 from flipsafe.conf.defaults import preset, thread_count
 from flipsafe.policies.shielded import Shielded
 from flipsafe.risk.evaluation import Evaluation
-from flipsafe.risk.measures import Risk
+from flipsafe.risk.measures import NoRisk, Risk
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.runner.trainer import Trainer
@@ -35,15 +35,17 @@ class Standing(NamedTuple):
 
 
 def keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
-    """Put a better checkpoint's policy in `final`, and say so. A shield is calibrated instead."""
-    config, risk = trainer.config, trainer.config.risk
-    if not config.algo.keep_best or isinstance(final.policy, Shielded):
+    """Put a better checkpoint's policy in `final`, and say so."""
+    config, shielded = trainer.config, isinstance(final.policy, Shielded)
+    risk = NoRisk() if shielded else config.risk  # calibration sees to a shield's risk
+    if not config.algo.keep_best:
         return ""
     saved = (trainer.folder / CHECKPOINTS).glob(f"step-{'[0-9]' * 12}.safetensors")
     files = {int(path.stem.removeprefix("step-")): path for path in saved}
     steps = rivals(read_metrics(trainer.folder), list(files), risk, getattr(config.algo, "margin", 0))
     if not steps:
         return ""
+    steps = [max(steps)] if shielded else steps[:RIVALS]  # the latest barrier has learnt the most
     evaluator, seed = Evaluator(trainer.task, [risk], thread_count(config)), stream(config.seed, Stream.SELECTION)
     each = min(evaluator.budget.first, trainer.total * preset(trainer.task.family)["selection"])
     episodes = min(math.ceil(each / trainer.recent["length"].mean()), ENOUGH_EPISODES)
@@ -58,7 +60,7 @@ def keep_the_best(trainer: Trainer, final: Checkpoint) -> str:
 
 
 def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: Risk, margin: float) -> list[int]:
-    """The steps of the checkpoints that may be better than the last policy. Mostly there are none."""
+    """The steps of the checkpoints that may be better than the last policy, the best first. Mostly there are none."""
     tags = {part_tag("risk/estimate", single): single.limit for single in risk.constraints()}
     rows = [row for row in rows if row.keys() >= {"episode/return", *tags}]
     if not rows:
@@ -81,10 +83,11 @@ def rivals(rows: Sequence[dict[str, float]], checkpoints: Sequence[int], risk: R
     swings = any(row[tag] > SWING * limit for row in late for tag, limit in tags.items())
     if last.used <= DOUBT and not (noisy or swings):
         lowest = min(row["episode/return"] for row in rows)
-        within = {
-            k: x for k, x in within.items() if x.mean_return - last.mean_return > COLLAPSE * (x.mean_return - lowest)
-        }
-    return sorted(within, key=lambda steps: -within[steps].mean_return)[:RIVALS]
+        best = max((x.mean_return for x in within.values()), default=lowest)
+        good = best - COLLAPSE * (best - lowest)
+        ending = min(last.mean_return, rows[-1]["episode/return"])  # a collapse may have just begun
+        within = {k: x for k, x in within.items() if x.mean_return >= good > ending}
+    return sorted(within, key=lambda steps: -within[steps].mean_return)
 
 
 def better(steps: Sequence[int], risk: Risk, measure: Callable[[int | None], Evaluation]) -> int | None:

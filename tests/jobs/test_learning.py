@@ -8,7 +8,7 @@ from small_runs import no_pages  # noqa: F401
 from toy_tasks import Gamble
 
 import flipsafe
-from flipsafe import Cost, EnvConfig, TrainConfig
+from flipsafe import BarrierConfig, Cost, EnvConfig, TrainConfig
 from flipsafe.algos import AlgoConfig, Algorithm, PPOLag
 from flipsafe.runner.selection import rivals
 
@@ -59,7 +59,7 @@ class Script(AlgoConfig):
     ids=["ends over the limit", "collapses", "improves", "was over the limit", "switched off"],
 )
 def test_an_earlier_policy_is_kept_only_if_it_is_the_better(script, kept, tmp_path, monkeypatch):
-    monkeypatch.setattr("flipsafe.runner.selection.MOST_EPISODES", 300)
+    monkeypatch.setattr("flipsafe.runner.selection.ENOUGH_EPISODES", 300)
     # Actions of -1, 0 and 1 cost 0, 0.5 and 1.
     config = TrainConfig(EnvConfig(num_envs=16), algo=script, risk=Cost(0.7), steps=4000, rollout=10, episodes=2)
     flipsafe.train(replace(config, threads=1, out=str(tmp_path)), factory=Gamble)
@@ -67,6 +67,15 @@ def test_an_earlier_policy_is_kept_only_if_it_is_the_better(script, kept, tmp_pa
     last = max((tmp_path / "checkpoints").iterdir())
     assert flipsafe.load(last).act([0.0]) == pytest.approx(script.late, abs=0.01)
     assert ("did better" in (tmp_path / "finished.json").read_text()) == (kept != script.late)
+
+
+def test_a_shielded_run_that_collapses_keeps_its_latest_good_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr("flipsafe.runner.selection.ENOUGH_EPISODES", 300)
+    shield = BarrierConfig([2], grid=0, threshold=1.0)
+    config = TrainConfig(EnvConfig(num_envs=16), algo=Script(early=1.0, late=-1.0), risk=Cost(5), shield=shield)
+    flipsafe.train(replace(config, steps=4000, rollout=10, episodes=2, threads=1, out=str(tmp_path)), factory=Gamble)
+    assert flipsafe.load(tmp_path).policy.act([0.0]) == pytest.approx(1, abs=0.01)
+    assert "step 2,400 did better" in (tmp_path / "finished.json").read_text()
 
 
 def test_a_run_that_ends_well_plays_no_further_episodes_unless_its_estimate_is_noisy():
@@ -77,5 +86,6 @@ def test_a_run_that_ends_well_plays_no_further_episodes_unless_its_estimate_is_n
     ]
     assert rivals(rows, range(40, 401, 40), Cost(25), 0.12) == []
     assert rivals([*rows[:370], rows[370] | {"risk/estimate": 35}, *rows[371:]], [360], Cost(25), 0.12) == [360]
+    assert 360 in rivals([*rows[:-1], rows[-1] | {"episode/return": 70}], [360], Cost(25), 0.12)
     rows[-1]["risk/aim"] = 17  # a widened margin
-    assert len(rivals(rows, range(40, 401, 40), Cost(25), 0.12)) == 4
+    assert len(rivals(rows, range(40, 401, 40), Cost(25), 0.12)) == 9
