@@ -28,7 +28,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--steps", type=float, default=3e5)
+    parser.add_argument("--steps", type=float, default=2e5)
     args = parser.parse_args()
 
     print("Each cell: the return, the chance of an overdraft, and the pairs wrongly allowed / barred.")

@@ -266,7 +266,7 @@ def test_a_scheduler_requeues_only_after_the_save(tmp_path, handlers):
         fit(*prepare(small(tmp_path)), lambda row: signal.raise_signal(next(numbers)))
 
 
-@pytest.mark.parametrize("phase", ["flipsafe.runner.run.calibrated", "flipsafe.jobs.train.assess"])
+@pytest.mark.parametrize("phase", ["flipsafe.runner.run.keep_the_best", "flipsafe.jobs.train.assess"])
 def test_sigterm_after_the_training_says_so_and_loses_nothing(phase, tmp_path, monkeypatch, handlers):
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with monkeypatch.context() as patch, pytest.raises(Interrupted, match="Stopped") as stop, stop_on_sigterm():

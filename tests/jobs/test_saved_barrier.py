@@ -33,7 +33,7 @@ TINY = {"hidden": [4], "memory": 500}
 
 @pytest.fixture(autouse=True)
 def no_calibration(monkeypatch):
-    monkeypatch.setattr("flipsafe.runner.run.calibrated", lambda policy, *_: policy)
+    monkeypatch.setattr("flipsafe.runner.run.calibrate", lambda policy, *_: policy)
 
 
 def run(out, env=PENDULUM, **keys):
