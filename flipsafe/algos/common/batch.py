@@ -36,7 +36,7 @@ class Batch:
     info: Metrics  # the means of the numbers in a user's `info`
     clearance: np.ndarray | None = None  # (T, N), the least distance to damage, if it was asked for
     true_starts: int | None = None  # if set, only this many environments, the first, begin as the task's episodes do
-    tolerance: float = 0.0  # the share of its highest risk that a learner may keep, since a shield will remove it
+    tolerance: float = 0.0  # what a learner may leave to a shield: a chance, or else a share of its highest risk
 
     @property
     def steps(self) -> int:
