@@ -26,6 +26,8 @@ IMITATION = 0.3
 
 class ContinuousCritic(BarrierCritic):
     saved = (*BarrierCritic.saved, "recovery", "published_recovery", "recovery_optimizer")
+    # The recovery actor shapes the gait, so the policy needs the last of its learning rate to settle under it.
+    learns_until = 0.85
 
     def __init__(self, problem: Problem, config: BarrierConfig, rng: np.random.Generator) -> None:
         assert isinstance(problem.action_space, spaces.Box)
@@ -64,6 +66,9 @@ class ContinuousCritic(BarrierCritic):
 
     def _taken(self, inputs: Tensor, action: Tensor) -> Tensor:
         return self._rate(self.online, inputs, action)
+
+    def _loss(self, inputs: Tensor, action: Tensor, targets: Tensor) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(self._taken(inputs, action), targets)
 
     def _options(self, weights: FlatParameters, inputs: Tensor) -> Tensor:
         return self._rate(weights, inputs, self._safest(inputs))[..., None]

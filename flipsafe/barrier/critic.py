@@ -46,6 +46,7 @@ class BarrierCritic(Stateful, ABC):
         "unit", "escapes", "online", "target", "published", "optimizer", "statistics", "rng", "loss",
         "memory", "memory_mean", "memory_scale",
     )  # fmt: skip
+    learns_until = 1.0  # the share of training at which the learning rate has fallen to 0
 
     def __init__(self, problem: Problem, config: BarrierConfig, action_width: int, rng: np.random.Generator) -> None:
         self.config, self.rng, self.device = config, rng, problem.device
@@ -70,8 +71,8 @@ class BarrierCritic(Stateful, ABC):
         """(T, N, action width): as the memory holds them."""
 
     @abstractmethod
-    def _taken(self, inputs: Tensor, action: Tensor) -> Tensor:
-        """(B, heads) logits of the online network."""
+    def _loss(self, inputs: Tensor, action: Tensor, targets: Tensor) -> Tensor:
+        """The online network's cross-entropy with the (B, heads) targets."""
 
     @abstractmethod
     def _options(self, weights: FlatParameters, inputs: Tensor) -> Tensor:
@@ -131,12 +132,14 @@ class BarrierCritic(Stateful, ABC):
     def publish(self) -> None:
         self.published.flat.copy_(self.online.flat)
 
-    def update(self, batch: Batch, lr_scale: float) -> Metrics:
+    def update(self, batch: Batch, progress: float) -> Metrics:
         self.background.wait()
         if not self.unit and (cost := batch.columns["cost"]).any():
             self.build(cost_unit(cost[cost > 0], self.whole_budget))
         self.publish()
         metrics = {"barrier/loss": self.loss}
+        if (lr_scale := 1 - progress / self.learns_until) <= 0:
+            return metrics
         self.statistics.add(batch.obs)
         present = self.statistics.normaliser()
         if not self.memory.seen:
@@ -194,7 +197,8 @@ class BarrierCritic(Stateful, ABC):
         for (rows,) in parts([torch.from_numpy(transitions).to(self.device)]):
             inputs, following, action, damage, _ = self._fields(rows)
             most, least = self._danger_range(inputs, following, action)
-            flags.append(((most.sigmoid() > EDGE) | (damage > 0)) & (least.sigmoid() < 1 - EDGE))
+            undecided = least.sigmoid() < 1 - EDGE
+            flags.append((damage >= 1) | (undecided & ((most.sigmoid() > EDGE) | (damage > 0))))
         return torch.cat(flags).numpy(force=True)
 
     @abstractmethod
@@ -209,7 +213,7 @@ class BarrierCritic(Stateful, ABC):
             targets = barrier_targets(self._ahead(options[:, : self.budget + 1], goes_on), damage, goes_on)
             if self.escapes:
                 targets = torch.column_stack([targets, escape_targets(options[:, -1].amin(1), damage, goes_on)])
-        loss = nn.functional.binary_cross_entropy_with_logits(self._taken(inputs, action), targets)
+        loss = self._loss(inputs, action, targets)
         self.optimizer.step(loss, lr)
         self.target.flat.lerp_(self.online.flat, TARGET_RATE)
         return loss.detach()

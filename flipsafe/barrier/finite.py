@@ -1,7 +1,7 @@
 """The barrier critic of a finite set of actions: an output for each."""
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from flipsafe.algos.common.batch import Batch, Problem
 from flipsafe.barrier.config import BarrierConfig
@@ -10,6 +10,10 @@ from flipsafe.barrier.targets import slipping
 from flipsafe.models.head import HeadedNetwork
 from flipsafe.models.parameters import FlatParameters
 from flipsafe.policies.barriers import Barrier
+
+# One decision hardly changes the time to the way out, so the network's error would choose among the actions.
+# Advantage learning (Bellemare et al. 2016) widens their gaps by 1 / (1 - this), and keeps their order.
+ACTION_GAP = 0.8
 
 
 class FiniteCritic(BarrierCritic):
@@ -32,8 +36,13 @@ class FiniteCritic(BarrierCritic):
     def _options(self, weights: FlatParameters, inputs: Tensor) -> Tensor:
         return weights.module(inputs)[0].view(len(inputs), self.heads, -1)
 
-    def _taken(self, inputs: Tensor, action: Tensor) -> Tensor:
-        return self._options(self.online, inputs).gather(2, action.long()[:, None].expand(-1, self.heads, 1))[..., 0]
+    def _loss(self, inputs: Tensor, action: Tensor, targets: Tensor) -> Tensor:
+        options = self._options(self.online, inputs)
+        taken = options.gather(2, action.long()[:, None].expand(-1, self.heads, 1))[..., 0]
+        if self.escapes:
+            delay = (taken[:, -1].sigmoid() - options[:, -1].amin(1).sigmoid()).detach()
+            targets[:, -1].add_(delay, alpha=ACTION_GAP).clamp_(max=1)
+        return nn.functional.binary_cross_entropy_with_logits(taken, targets)
 
     def _ahead(self, options: Tensor, goes_on: Tensor) -> Tensor:
         if self.config.backup == "binary":

@@ -74,7 +74,7 @@ class Shielding(UnderShield):
         self._watch_for_collapse(batch, progress)
         # Slowly, since a policy that fought all the errors of a young barrier would learn to be timid.
         tolerance = config.threshold**progress
-        metrics = self.critic.update(batch, max(1 - progress, 0.05)) | self.teach(batch, progress, tolerance)
+        metrics = self.critic.update(batch, progress) | self.teach(batch, progress, tolerance)
         # A barred action is never tried again, so the barrier gets to see damage before it bars much.
         closed = min(progress / config.anneal, 1) if config.anneal else 1
         self.threshold = min(self.threshold, config.threshold**closed)

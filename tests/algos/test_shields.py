@@ -10,11 +10,11 @@ from policies import constant_policy
 from training import learn
 
 from flipsafe import Assured, BarrierConfig, Chance, PPOLag
-from flipsafe.barrier.restarts import STRETCH
-from flipsafe.barrier.targets import NEAR, barrier_targets, cost_unit, slipping, whole_units
+from flipsafe.barrier.restarts import INSIDE, STRETCH
+from flipsafe.barrier.targets import ESCAPE, NEAR, barrier_targets, cost_unit, slipping, whole_units
 from flipsafe.envs.base import Simulation
 from flipsafe.envs.examples import pendulum
-from flipsafe.policies.barriers import ContinuousBarrier
+from flipsafe.policies.barriers import ContinuousBarrier, sigmoid
 from flipsafe.policies.base import Context
 from flipsafe.policies.networks import Mlp
 from flipsafe.policies.shielded import Shielded
@@ -102,6 +102,44 @@ def test_after_damage_the_shield_takes_the_quickest_way_out():
     x = np.float32([[-0.6], [-0.4], [-0.25], [0.25], [0.4], [0.6]])
     allowed = algorithm.policy().decide(x, Context.begin(6, Swamp.action_space, np.random.default_rng(0)))
     assert allowed.extras["action_mask"].tolist() == [[True, False, False]] * 3 + [[False, False, True]] * 3
+    # From 0.55 the way out has two steps in damage, and waiting adds a third. The gap is learnt wider than it is.
+    _, wait, leave = sigmoid(algorithm.critic.barrier().logits(np.float32([[0.55]])))[0, -1]
+    assert leave == pytest.approx(1 - ESCAPE**2, abs=0.05) and wait - leave > 2 * (ESCAPE**2 - ESCAPE**3)
+
+
+class Shore(Swamp):
+    """A swamp that no episode starts in, and whose states can be saved."""
+
+    def restart(self, ids):
+        self.x[ids] = 1.15
+
+    def snapshot(self, ids):
+        return self.x[ids, None]
+
+    def reset_to(self, ids, rows, rng=None):
+        self.x[ids] = rows[:, 0]
+        return self.observe(ids)
+
+
+def test_a_few_restarts_begin_in_damage():
+    algorithm, rollout = learn(Shore(512), PPOLag([8]), Chance(0.01), 1, 2 * STRETCH, BarrierConfig([8], restarts=0.75))
+    stuck = rollout.restarts.inside.rows[: len(rollout.restarts.inside)]
+    assert len(stuck) > 50 and (stuck < 0.8).all()
+    rollout.restarts.pool.rows[:] = 1.15
+    rollout.restarts.pool.add = lambda rows, rng: None
+    batch = rollout.collect(algorithm.policy(), 4 * STRETCH)
+    assert (batch.obs[STRETCH::STRETCH, batch.true_starts :] < 0.8).mean() == pytest.approx(1 / INSIDE, rel=0.4)
+
+
+def test_a_continuous_barrier_stands_still_while_the_policy_settles():
+    algorithm, rollout = learn(Runner(16), PPOLag([4]), Chance(0.01), 2, 20, BarrierConfig([8]))
+
+    def danger_after(progress):
+        algorithm.update(rollout.collect(algorithm.policy(), 20), progress)
+        return algorithm.critic.barrier().danger(np.float32([[0.9]]), np.zeros(1, int)).item()
+
+    early, *late = map(danger_after, [0.8, 0.86, 0.9, 0.99])
+    assert len(set(late)) == 1 and early != late[0]
 
 
 def test_many_actions_keep_a_gaussian_policy_which_the_shield_makes_safe():
