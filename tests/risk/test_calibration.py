@@ -11,7 +11,7 @@ from toy_tasks import Gamble
 
 import flipsafe
 from flipsafe import Chance, Cost, EvaluateConfig, FlipConfig, FlipsafeError
-from flipsafe.barrier.calibration import EVENTS, extrapolate_threshold, with_threshold
+from flipsafe.barrier.calibration import EVENTS, choose_threshold, extrapolate_threshold, with_threshold
 from flipsafe.envs import catalog
 from flipsafe.policies.barriers import Barrier
 from flipsafe.policies.mixture import Mixture
@@ -37,6 +37,16 @@ def shield(threshold=0.04):
 def test_calibration_takes_the_laxest_threshold_within_the_limit(limit, expected):
     task = catalog.resolve("toy", factory=GAMBLE)
     assert calibrate(shield(), Chance(limit), Evaluator(task, [Chance(limit)]), 400, 0).act([0.0]) == expected
+
+
+@pytest.mark.parametrize(("edge", "expected"), [(0.03, 0.028), (0.025, 0.02), (0.06, 0.057), (0.05, 0.04)])
+def test_the_last_doubling_is_split_once(edge, expected):
+    risk = Chance(0.1)
+
+    def measure(policy, index):
+        return evaluation_of(risk, np.full(200, policy.threshold), np.full(200, policy.threshold > edge))
+
+    assert choose_threshold(shield(), risk, measure).threshold == expected
 
 
 def test_a_small_limit_is_calibrated_on_fewer_episodes_than_its_proof_takes(monkeypatch):
