@@ -99,6 +99,12 @@ def episodes_needed(seen: Evaluation, risk: Risk) -> int | None:
     return MOST_EPISODES if may_do and len(seen) < MOST_EPISODES else None
 
 
+def episodes_to_prove(risk: Risk) -> int:
+    """About the fewest that can prove its limits on chances, known before any is played."""
+    chances = [single.limit for single in risk.constraints() if single.binary and single.limit > 0]
+    return math.ceil(SPOTLESS / min(chances)) if chances else 1
+
+
 def episodes_to_rank(risk: Risk, violations: int = 30, trial: Evaluation | None = None) -> int:
     """Enough to tell policies apart near the limit: 1,000, or as many as would hold `violations`, up to 30,000.
 

@@ -19,7 +19,7 @@ from flipsafe.report.danger import danger_map
 from flipsafe.risk.evaluation import Evaluation
 from flipsafe.risk.measures import NoRisk, Risk, measured
 from flipsafe.risk.results import PolicyResult
-from flipsafe.risk.stopping import episodes_to_extrapolate, until_events
+from flipsafe.risk.stopping import episodes_to_extrapolate, episodes_to_prove, until_events
 from flipsafe.runner.evaluator import Evaluator, Recorder
 from flipsafe.runner.seeds import Stream, stream
 from flipsafe.storage.files import write_bytes, write_json
@@ -59,12 +59,12 @@ def assess(
 ) -> PolicyResult:
     """Play `episodes`, or without a number until the verdict is decided. `pictures` gathers what a report draws."""
     recorder = Recorder(RECORDED if pictures else 0)
-    with watched(evaluator, "Evaluating") as evaluator:
+    # Under another budget than the limit's there is no verdict to wait for.
+    judged = risk if measured(risk, evaluator.measures) else NoRisk()
+    with watched(evaluator, "Evaluating", int(episodes or episodes_to_prove(judged))) as evaluator:
         if episodes:
             evaluation = evaluator.play(policy, int(episodes), seed, recorder)
         else:
-            # Under another budget than the limit's there is no verdict to wait for.
-            judged = risk if measured(risk, evaluator.measures) else NoRisk()
             evaluation = evaluator.decide(policy, judged, seed, recorder)
     return result_of(policy, risk, name, evaluator.task, evaluation, folder, recorder)
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from policies import constant_policy
 
 import flipsafe
 from flipsafe import CPO, PCPO, PPO, BarrierConfig, Chance, EnvConfig, Fixed, PPOLag, TrainConfig
 from flipsafe.envs import catalog
+from flipsafe.runner.assessment import assess
 from flipsafe.runner.evaluator import Evaluator
 from flipsafe.runner.run import fit, prepare
 from flipsafe.storage.metrics import read_metrics
@@ -41,6 +43,13 @@ def test_calibration_shows_its_progress(tmp_path, monkeypatch, capsys):
     flipsafe.train(replace(SHIELDED, steps=500, episodes=4, out=str(tmp_path)))
     titles = dict.fromkeys(line.split()[0] for line in capsys.readouterr().err.splitlines())
     assert list(titles) == ["Training", "Calibrating", "Evaluating"]
+
+
+def test_the_bar_of_a_long_proof_is_not_full_from_the_start(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("flipsafe.report.console.LOG_SECONDS", -1)
+    evaluator = Evaluator(catalog.resolve("Planning2D-v0"), [Chance(1e-4)])
+    assess(constant_policy([1, 0.6], 2), Chance(1e-4), "", evaluator, None, np.random.SeedSequence(0), tmp_path, False)
+    assert "of 45,000 episodes" in capsys.readouterr().err.splitlines()[0]
 
 
 def test_the_shield_and_not_the_learner_is_what_keeps_the_limit(tmp_path):
