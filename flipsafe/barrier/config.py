@@ -38,7 +38,7 @@ class BarrierConfig(ShieldConfig):
     reuse: float = 1.5  # transitions replayed for each one collected
     memory: int = 400_000  # transitions
     restarts: float = 0.25  # the share of environments that restart near the barrier's edge, if the task can
-    margin: float = 0.02  # coming this near to damage counts as damage for the barrier, if the task can tell
+    margin: float = 0.03  # coming this near to damage counts as damage for the barrier, if the task can tell
     charge_falls: Auto[bool] = AUTO  # whether a termination counts as damage for the barrier
     init: str | None = None  # a run or policy file whose barrier to train under. It stays frozen
     finetune: bool = False  # let that barrier go on learning

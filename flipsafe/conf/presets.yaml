@@ -29,7 +29,7 @@ wheeled:
   algo: {grid: 3, lr: 0.0035, trace: 0.975}
   # They cannot brake sideways, so the barrier must begin to rise long before a hazard.
   shield: {caution: 0.1}
-  shield_steps: {1: 3, 0.01: 6, 0.0001: 10}
+  shield_steps: {1: 3, 0.01: 6, 0.0001: 10, 0.00001: 20}
   # These robots move so little in one step that its neighbours do the work of a second pass.
   algo_without_repeat: {passes: 1}
   gpu:

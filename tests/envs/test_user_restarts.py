@@ -137,7 +137,7 @@ def test_training_restarts_and_evaluation_does_not(tmp_path):
     config = TrainConfig(EnvConfig(num_envs=4, horizon=30), steps=512, rollout=64, out=str(tmp_path), **keys)
     config, task = prepare(config, Watched)
     with fitted(config, task, lambda row: None, [Keep()], say=notes.append):
-        assert notes == ["Shield: a grid of 3 actions. Restarts: in 1 of 4 envs. Margin: 0.02."]
+        assert notes == ["Shield: a grid of 3 actions. Restarts: in 1 of 4 envs. Margin: 0.03."]
     assert restarts and batches[0].clearance == pytest.approx(2 - batches[0].next_obs()[..., 0], abs=1e-5)
     restarts.clear()
     Evaluator(task, [config.risk]).play(flipsafe.load(tmp_path), 20, np.random.SeedSequence(0))

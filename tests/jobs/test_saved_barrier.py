@@ -86,6 +86,12 @@ def test_only_a_barrier_that_learns_gets_more_steps(saved, tmp_path):
     assert [prepare(run(tmp_path, shield=shield, steps=None))[0].steps for shield in shields] == [10**6, 3 * 10**6]
 
 
+@pytest.mark.parametrize(("limit", "millions"), [(0.1, 30), (1e-3, 60), (1e-4, 100), (1e-5, 200), (0, 30)])
+def test_a_smaller_limit_gets_more_steps(limit, millions, tmp_path):
+    config = flipsafe.TrainConfig(risk=Chance(limit), shield=BarrierConfig(), out=str(tmp_path))
+    assert prepare(config)[0].steps == millions * 10**6
+
+
 @pytest.mark.parametrize("kind", TASKS)
 def test_finetuning_goes_on_from_the_weights_and_the_memory(kind, saved, tmp_path):
     shield, before = BarrierConfig(init=saved / kind, finetune=True, **TINY), flipsafe.load(saved / kind)
