@@ -26,8 +26,6 @@ IMITATION = 0.3
 
 class ContinuousCritic(BarrierCritic):
     saved = (*BarrierCritic.saved, "recovery", "published_recovery", "recovery_optimizer")
-    # The recovery actor shapes the gait, so the policy needs the last of its learning rate to settle under it.
-    learns_until = 0.85
 
     def __init__(self, problem: Problem, config: BarrierConfig, rng: np.random.Generator) -> None:
         assert isinstance(problem.action_space, spaces.Box)

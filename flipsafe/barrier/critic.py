@@ -46,7 +46,6 @@ class BarrierCritic(Stateful, ABC):
         "unit", "escapes", "online", "target", "published", "optimizer", "statistics", "rng", "loss",
         "memory", "memory_mean", "memory_scale",
     )  # fmt: skip
-    learns_until = 1.0  # the share of training at which the learning rate has fallen to 0
 
     def __init__(self, problem: Problem, config: BarrierConfig, action_width: int, rng: np.random.Generator) -> None:
         self.config, self.rng, self.device = config, rng, problem.device
@@ -132,14 +131,12 @@ class BarrierCritic(Stateful, ABC):
     def publish(self) -> None:
         self.published.flat.copy_(self.online.flat)
 
-    def update(self, batch: Batch, progress: float) -> Metrics:
+    def update(self, batch: Batch, lr_scale: float) -> Metrics:
         self.background.wait()
         if not self.unit and (cost := batch.columns["cost"]).any():
             self.build(cost_unit(cost[cost > 0], self.whole_budget))
         self.publish()
         metrics = {"barrier/loss": self.loss}
-        if (lr_scale := 1 - progress / self.learns_until) <= 0:
-            return metrics
         self.statistics.add(batch.obs)
         present = self.statistics.normaliser()
         if not self.memory.seen:

@@ -13,6 +13,9 @@ COLLAPSED = 0.9  # the share of states with no allowed action
 PATIENCE = 0.05  # the share of training for which that may last
 LAST_RESTART = 0.6  # after this much of training, a new barrier would not be ready
 MEMORY = 0.95  # of the rewards' mean square, per batch
+# A stricter threshold does not make a continuous shield safer: its recovery actor trips the gait. So between these
+# shares of training, the algorithm takes over the risk that calibration would remove.
+HAND_OVER = (0.55, 0.85)
 
 
 class UnderShield(Algorithm):
@@ -30,6 +33,8 @@ class UnderShield(Algorithm):
 
     def teach(self, batch: Batch, progress: float, tolerance: float) -> Metrics:
         """Calibration removes what the threshold lets through. The algorithm fights only a risk beyond `tolerance`."""
+        if "action_mask" not in batch.extras:
+            tolerance *= float(np.interp(progress, HAND_OVER, (1, 0)))
         reward, keep = batch.columns["return"], MEMORY * (self.reward_square > 0)
         self.reward_square = keep * self.reward_square + (1 - keep) * float(np.square(reward).mean())
         price = self.wariness * self.reward_square**0.5 * np.minimum(batch.extras["barrier_ratio"], 2)
@@ -74,7 +79,7 @@ class Shielding(UnderShield):
         self._watch_for_collapse(batch, progress)
         # Slowly, since a policy that fought all the errors of a young barrier would learn to be timid.
         tolerance = config.threshold**progress
-        metrics = self.critic.update(batch, progress) | self.teach(batch, progress, tolerance)
+        metrics = self.critic.update(batch, 1 - progress) | self.teach(batch, progress, tolerance)
         # A barred action is never tried again, so the barrier gets to see damage before it bars much.
         closed = min(progress / config.anneal, 1) if config.anneal else 1
         self.threshold = min(self.threshold, config.threshold**closed)

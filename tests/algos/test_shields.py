@@ -131,15 +131,10 @@ def test_a_few_restarts_begin_in_damage():
     assert (batch.obs[STRETCH::STRETCH, batch.true_starts :] < 0.8).mean() == pytest.approx(1 / INSIDE, rel=0.4)
 
 
-def test_a_continuous_barrier_stands_still_while_the_policy_settles():
-    algorithm, rollout = learn(Runner(16), PPOLag([4]), Chance(0.01), 2, 20, BarrierConfig([8]))
-
-    def danger_after(progress):
-        algorithm.update(rollout.collect(algorithm.policy(), 20), progress)
-        return algorithm.critic.barrier().danger(np.float32([[0.9]]), np.zeros(1, int)).item()
-
-    early, *late = map(danger_after, [0.8, 0.86, 0.9, 0.99])
-    assert len(set(late)) == 1 and early != late[0]
+@pytest.mark.parametrize(("task", "aim"), [(Runner, 0.01), (Swamp, 0.04**0.9)])
+def test_only_a_set_of_actions_leaves_risk_for_calibration(task, aim):
+    algorithm, rollout = learn(task(16), PPOLag([4]), Chance(0.01), 1, 20, BarrierConfig([8]))
+    assert algorithm.update(rollout.collect(algorithm.policy(), 20), 0.9)["risk/aim"] == pytest.approx(aim)
 
 
 def test_many_actions_keep_a_gaussian_policy_which_the_shield_makes_safe():
