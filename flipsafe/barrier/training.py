@@ -13,8 +13,8 @@ COLLAPSED = 0.9  # the share of states with no allowed action
 PATIENCE = 0.05  # the share of training for which that may last
 LAST_RESTART = 0.6  # after this much of training, a new barrier would not be ready
 MEMORY = 0.95  # of the rewards' mean square, per batch
-# A stricter threshold does not make a continuous shield safer: its recovery actor trips the gait. So between these
-# shares of training, the algorithm takes over the risk that calibration would remove.
+# A stricter threshold may not make a continuous shield safer, since its recovery actor can trip the gait. So between
+# these shares of training, the algorithm takes over the risk that it would leave to calibration.
 HAND_OVER = (0.55, 0.85)
 
 
